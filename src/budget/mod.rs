@@ -1,0 +1,425 @@
+//! One token account for a tree of agents.
+//!
+//! Each agent has a tab in the [`Account`]. Before a model call it asks to be [admitted], which
+//! reserves the call's estimate and holds room for a closing turn; afterwards it [settles].
+//!
+//! [admitted]: Account::admit
+//! [settles]: Account::settle
+
+mod estimate;
+
+use std::collections::HashMap;
+use std::ops::{Add, Sub};
+
+use serde::{Deserialize, Serialize};
+
+pub use estimate::Anchor;
+
+/// The tokens of a notice, which may be added to a request after it is admitted.
+pub const NOTICE: u64 = 50;
+
+/// Tokens sent and received.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
+pub struct Tokens {
+    /// Sent, cached ones included.
+    pub input: u64,
+    /// Received.
+    pub output: u64,
+}
+
+impl Tokens {
+    fn zip(self, other: Self, join: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: join(self.input, other.input),
+            output: join(self.output, other.output),
+        }
+    }
+}
+
+impl Add for Tokens {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_add)
+    }
+}
+
+impl Sub for Tokens {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_sub)
+    }
+}
+
+/// Which tokens a limit counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    /// Input and output.
+    Total,
+    /// Input alone.
+    Input,
+    /// Output alone.
+    Output,
+}
+
+/// A cap, and what earlier runs have already used of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    /// Which tokens count.
+    pub measure: Measure,
+    /// The most that may be spent.
+    pub cap: u64,
+    /// Spent before this run.
+    pub earlier: Tokens,
+}
+
+impl Limit {
+    fn used(&self, tokens: Tokens) -> u64 {
+        let tokens = tokens + self.earlier;
+        match self.measure {
+            Measure::Total => tokens.input.saturating_add(tokens.output),
+            Measure::Input => tokens.input,
+            Measure::Output => tokens.output,
+        }
+    }
+}
+
+/// What a tab must remember for its run to resume elsewhere.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Memory {
+    /// Room kept for the closing turn.
+    pub held: Tokens,
+    /// The most that a request has grown in one step.
+    pub growth: u64,
+    /// The longest reply so far.
+    pub longest_reply: Option<u64>,
+    /// The latest request whose usage was reported.
+    pub anchor: Option<Anchor>,
+    /// Whether the model has been told that the cap is near.
+    pub warned: bool,
+}
+
+#[derive(Default)]
+struct Tab {
+    limits: Vec<Limit>,
+    warn_at: Option<f64>,
+    spent: Tokens,
+    reserved: Tokens,
+    /// Room for a sub-agent's answer in its lead's next request. It counts in the tree's caps alone.
+    answer: Tokens,
+    memory: Memory,
+}
+
+impl Tab {
+    fn committed(&self) -> Tokens {
+        self.spent + self.reserved + self.memory.held
+    }
+}
+
+/// A model call that asks to start.
+pub struct Call<'a> {
+    /// The model's name. Agents that use one model learn from each other's reported usage.
+    pub model: &'a str,
+    /// Our count of the request.
+    pub counted: u64,
+    /// The share of a cap at which the model is warned.
+    pub warn_at: f64,
+    /// No later call will follow, so no room need be kept.
+    pub last: bool,
+    /// The agent's last reply will be part of its lead's next request.
+    pub answers_a_lead: bool,
+}
+
+/// How much of a cap is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Level {
+    /// Spent.
+    pub used: u64,
+    /// The cap.
+    pub cap: u64,
+}
+
+/// The answer to a [`Call`]. Reserved tokens stay so until [`Account::settle`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// It may start, perhaps with a warning.
+    Go(Tokens, Option<Level>),
+    /// It may start, as the closing turn.
+    Close(Tokens, Level),
+    /// It does not fit.
+    Stop(Level),
+}
+
+/// The spend of one run's whole tree. Every operation takes constant time.
+#[derive(Default)]
+pub struct Account {
+    limits: Vec<Limit>,
+    tabs: HashMap<String, Tab>,
+    spent: Tokens,
+    committed: Tokens,
+    longest_reply: Option<u64>,
+    anchors: HashMap<String, Anchor>,
+}
+
+impl Account {
+    /// Sets the tree's caps.
+    pub fn limit_tree(&mut self, limits: Vec<Limit>) {
+        self.limits = limits;
+    }
+
+    /// Sets one agent's own caps, which hold within the tree's.
+    pub fn limit_tab(&mut self, tab: &str, limits: Vec<Limit>, warn_at: Option<f64>) {
+        self.change(tab, |tab| (tab.limits, tab.warn_at) = (limits, warn_at));
+    }
+
+    /// Whether any cap applies to `tab`. Without one, requests need not be counted.
+    pub fn is_capped(&self, tab: &str) -> bool {
+        !self.limits.is_empty() || self.tabs.get(tab).is_some_and(|tab| !tab.limits.is_empty())
+    }
+
+    /// Loads saved spend. It only ever raises the tab, so loading twice is harmless.
+    pub fn recall(&mut self, tab: &str, spent: Tokens, memory: Option<Memory>) {
+        self.longest_reply = self
+            .longest_reply
+            .max(memory.as_ref().and_then(|m| m.longest_reply));
+        self.change(tab, |tab| {
+            tab.spent = tab.spent.zip(spent, u64::max);
+            if let Some(memory) = memory {
+                tab.memory = memory;
+            }
+        });
+    }
+
+    /// What `tab` must save.
+    pub fn memory(&self, tab: &str) -> Option<&Memory> {
+        self.tabs.get(tab).map(|tab| &tab.memory)
+    }
+
+    /// The provider's likely count of a request.
+    pub fn estimate(&self, tab: &str, model: &str, counted: u64) -> u64 {
+        let own = self.memory(tab).and_then(|memory| memory.anchor);
+        own.or_else(|| self.anchors.get(model).copied())
+            .map_or(counted, |a| a.correct(counted))
+    }
+
+    /// Decides whether a call may start, and reserves its estimate if so.
+    pub fn admit(&mut self, name: &str, call: &Call<'_>) -> Admission {
+        // The room that this tab held was for this very moment.
+        self.change(name, |tab| tab.memory.held = Tokens::default());
+        let tab = &self.tabs[name];
+        let reply = self.reply_allowance(tab);
+        let input = self.estimate(name, call.model, call.counted);
+        let this = Tokens {
+            input: input.saturating_add(NOTICE),
+            output: reply,
+        };
+        let grown = tab
+            .memory
+            .anchor
+            .map_or(0, |a| input.saturating_sub(a.reported));
+        let growth = tab.memory.growth.max(grown);
+        let closing = this
+            + Tokens {
+                input: growth.max(this.input / 10).max(reply) + NOTICE,
+                output: 0,
+            };
+
+        let input = if call.answers_a_lead { reply } else { 0 };
+        let answer = Tokens { input, output: 0 } - tab.answer;
+        let overdrawn = |more| self.overdrawn(tab, more, answer);
+
+        if let Some(level) = overdrawn(this) {
+            return Admission::Stop(level);
+        }
+        let tight = if call.last {
+            None
+        } else {
+            overdrawn(this + closing)
+        };
+        // With long requests the closing turn can come before the threshold does.
+        let near = self
+            .levels(tab)
+            .find(|level| {
+                level.used as f64 >= level.cap as f64 * tab.warn_at.unwrap_or(call.warn_at)
+            })
+            .or_else(|| overdrawn(this + closing + closing))
+            .filter(|_| !tab.memory.warned && tight.is_none());
+        self.change(name, |tab| {
+            tab.reserved = tab.reserved + this;
+            tab.answer = tab.answer + answer;
+            tab.memory.growth = growth;
+            tab.memory.warned |= near.is_some();
+            if tight.is_none() && !call.last {
+                tab.memory.held = closing;
+            }
+        });
+        tight.map_or(Admission::Go(this, near), |level| {
+            Admission::Close(this, level)
+        })
+    }
+
+    /// Swaps a reservation for what the call used: nothing, if it failed.
+    pub fn settle(&mut self, tab: &str, reserved: Tokens, used: Option<Tokens>) {
+        let reply = used.map(|used| used.output);
+        self.longest_reply = self.longest_reply.max(reply);
+        self.change(tab, |tab| {
+            tab.reserved = tab.reserved - reserved;
+            tab.spent = tab.spent + used.unwrap_or_default();
+            tab.memory.longest_reply = tab.memory.longest_reply.max(reply);
+        });
+    }
+
+    /// Learns from a provider's own count of a request.
+    pub fn calibrate(&mut self, tab: &str, model: &str, anchor: Anchor) {
+        self.anchors.insert(model.to_owned(), anchor);
+        self.change(tab, |tab| tab.memory.anchor = Some(anchor));
+    }
+
+    /// Frees the room that an ended sub-agent held, except that its lead keeps that for its answer.
+    pub fn release(&mut self, tab: &str, lead: &str) {
+        let mut answer = Tokens::default();
+        self.change(tab, |tab| {
+            answer = std::mem::take(&mut tab.answer);
+            tab.memory.held = Tokens::default();
+        });
+        self.change(lead, |lead| lead.memory.held = lead.memory.held + answer);
+    }
+
+    /// The cap that `tab` has already passed, if any.
+    pub fn exhausted(&self, tab: &str) -> Option<Level> {
+        self.levels(self.tabs.get(tab)?)
+            .find(|level| level.used >= level.cap)
+    }
+
+    fn levels<'a>(&'a self, tab: &'a Tab) -> impl Iterator<Item = Level> + 'a {
+        let tree = self.limits.iter().map(|limit| (limit, self.spent));
+        tree.chain(tab.limits.iter().map(|limit| (limit, tab.spent)))
+            .map(|(limit, spent)| Level {
+                used: limit.used(spent),
+                cap: limit.cap,
+            })
+    }
+
+    fn overdrawn(&self, tab: &Tab, more: Tokens, answer: Tokens) -> Option<Level> {
+        let tree = self
+            .limits
+            .iter()
+            .map(|limit| (limit, self.committed + answer));
+        tree.chain(tab.limits.iter().map(|limit| (limit, tab.committed())))
+            .zip(self.levels(tab))
+            .find(|((limit, committed), _)| limit.used(*committed + more) > limit.cap)
+            .map(|(_, level)| level)
+    }
+
+    /// A reply's length is unknown: expect the longest so far, and a share of the cap at least.
+    fn reply_allowance(&self, tab: &Tab) -> u64 {
+        let smallest = self.levels(tab).map(|level| level.cap).min().unwrap_or(0);
+        match self.longest_reply {
+            Some(longest) => longest.max((smallest / 100).min(256)),
+            None => (smallest / 20).min(1024),
+        }
+    }
+
+    fn change(&mut self, name: &str, change: impl FnOnce(&mut Tab)) {
+        let tab = match self.tabs.get_mut(name) {
+            Some(tab) => tab,
+            None => self.tabs.entry(name.to_owned()).or_default(),
+        };
+        let (spent, committed) = (tab.spent, tab.committed() + tab.answer);
+        change(tab);
+        self.spent = self.spent - spent + tab.spent;
+        self.committed = self.committed - committed + tab.committed() + tab.answer;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn capped(cap: u64) -> Account {
+        let mut account = Account::default();
+        account.limit_tree(vec![Limit {
+            measure: Measure::Total,
+            cap,
+            earlier: Tokens::default(),
+        }]);
+        account
+    }
+
+    fn call(counted: u64) -> Call<'static> {
+        Call {
+            model: "m",
+            counted,
+            warn_at: 0.8,
+            last: false,
+            answers_a_lead: false,
+        }
+    }
+
+    #[test]
+    fn a_call_that_does_not_fit_reserves_nothing() {
+        let mut account = capped(1000);
+        let level = Level { used: 0, cap: 1000 };
+        assert_eq!(account.admit("lead", &call(2000)), Admission::Stop(level));
+        assert_eq!(account.committed, Tokens::default());
+    }
+
+    #[test]
+    fn loading_spend_twice_counts_it_once() {
+        let mut account = capped(1000);
+        let spent = Tokens {
+            input: 300,
+            output: 5,
+        };
+        account.recall("child", spent, None);
+        account.recall("child", spent, None);
+        assert_eq!(account.spent, spent);
+    }
+
+    #[test]
+    fn agents_in_any_interleaving_stay_under_the_cap() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let cap = random.u64(5_000..100_000);
+            let mut account = capped(cap);
+            let mut agents: Vec<_> = (0..8).map(|i| (i.to_string(), 100, None)).collect();
+            while !agents.is_empty() {
+                let index = random.usize(..agents.len());
+                let (name, size, started) = &mut agents[index];
+                let done = match started.take() {
+                    Some((reserved, last)) => {
+                        account.settle(
+                            name,
+                            reserved,
+                            Some(Tokens {
+                                input: *size,
+                                output: 40,
+                            }),
+                        );
+                        *size += random.u64(..400);
+                        last
+                    }
+                    None => {
+                        *started = match account.admit(name, &call(*size)) {
+                            Admission::Go(reserved, _) => Some((reserved, false)),
+                            Admission::Close(reserved, _) => Some((reserved, true)),
+                            Admission::Stop(_) => None,
+                        };
+                        started.is_none()
+                    }
+                };
+                if done {
+                    agents.swap_remove(index);
+                }
+            }
+            let spent = account.spent.input + account.spent.output;
+            assert!(
+                spent <= cap && spent > cap / 2,
+                "seed {seed}: {spent} of {cap}"
+            );
+            assert_eq!(account.committed, account.spent);
+        }
+    }
+}

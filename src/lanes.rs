@@ -1,0 +1,169 @@
+//! Sixteen bytes at a time, for the scans that `memchr` has no call for.
+
+use wide::u8x16;
+
+pub const WIDTH: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct Lanes(u8x16);
+
+impl Lanes {
+    /// The bytes from `at`, padded with spaces past the end.
+    #[inline(always)]
+    pub fn load(bytes: &[u8], at: usize) -> Self {
+        let rest = bytes.get(at..).unwrap_or_default();
+        Self(u8x16::new(match rest.first_chunk() {
+            Some(chunk) => *chunk,
+            None => padded(rest),
+        }))
+    }
+
+    #[inline(always)]
+    pub fn is(self, byte: u8) -> Self {
+        Self(self.0.cmp_eq(u8x16::splat(byte)))
+    }
+
+    #[inline(always)]
+    pub fn at_most(self, byte: u8) -> Self {
+        Self(self.0.min(u8x16::splat(byte)).cmp_eq(self.0))
+    }
+
+    #[inline(always)]
+    pub fn within(self, low: u8, high: u8) -> Self {
+        Self(self.0 - u8x16::splat(low)).at_most(high - low)
+    }
+
+    /// ASCII letters and digits.
+    #[inline(always)]
+    pub fn alphanumeric(self) -> Self {
+        Self(self.0 | u8x16::splat(0x20)).within(b'a', b'z') | self.within(b'0', b'9')
+    }
+
+    /// The low four bits of each byte, which are a digit's value.
+    #[inline(always)]
+    pub fn nibbles(self) -> [u8; WIDTH] {
+        (self.0 & u8x16::splat(0x0F)).to_array()
+    }
+
+    /// One bit for each lane that passed a test, the first byte's lowest.
+    #[inline(always)]
+    pub fn bits(self) -> u32 {
+        self.0.move_mask() as u32
+    }
+}
+
+/// The first offset from `at` whose byte passes `test`, or the end.
+#[inline(always)]
+pub fn find(bytes: &[u8], mut at: usize, test: impl Fn(Lanes) -> Lanes) -> usize {
+    while at < bytes.len() {
+        let found = test(Lanes::load(bytes, at)).bits();
+        if found != 0 {
+            return bytes.len().min(at + found.trailing_zeros() as usize);
+        }
+        at += WIDTH;
+    }
+    bytes.len()
+}
+
+/// [`find`] for many short gaps in a row: it tests four loads at once, and keeps the answers.
+pub struct Finder<'a, T> {
+    bytes: &'a [u8],
+    end: usize,
+    test: T,
+    /// One bit for each byte from `base`.
+    bits: u64,
+    base: usize,
+}
+
+impl<'a, T: Fn(Lanes) -> Lanes> Finder<'a, T> {
+    #[inline(always)]
+    pub fn new(bytes: &'a [u8], range: std::ops::Range<usize>, test: T) -> Self {
+        Self {
+            bits: block(bytes, range.start, &test),
+            base: range.start,
+            end: range.end,
+            bytes,
+            test,
+        }
+    }
+
+    /// The first offset from `at` that passes, or the range's end. `at` never goes back.
+    #[inline(always)]
+    pub fn next(&mut self, mut at: usize) -> usize {
+        loop {
+            let ahead = self.bits.checked_shr((at - self.base) as u32).unwrap_or(0);
+            if ahead != 0 {
+                return self.end.min(at + ahead.trailing_zeros() as usize);
+            }
+            at = at.max(self.base + 4 * WIDTH);
+            if at >= self.end {
+                return self.end;
+            }
+            (self.base, self.bits) = (at, block(self.bytes, at, &self.test));
+        }
+    }
+}
+
+/// One bit for each of the 64 bytes from `at`.
+#[inline(always)]
+pub fn block(bytes: &[u8], at: usize, test: impl Fn(Lanes) -> Lanes) -> u64 {
+    let bits = |bytes: &[u8]| {
+        let part = |at: usize| u64::from(test(Lanes::load(bytes, at)).bits()) << at;
+        part(0) | part(WIDTH) | part(2 * WIDTH) | part(3 * WIDTH)
+    };
+    match bytes[at..].first_chunk::<{ 4 * WIDTH }>() {
+        Some(block) => bits(block),
+        None => bits(&bytes[at..]),
+    }
+}
+
+/// The next `byte` from `at`, or the end. For gaps of a line or so, a call to `memchr` costs more.
+#[inline(always)]
+pub fn next(bytes: &[u8], at: usize, byte: u8) -> usize {
+    let mut at = at.min(bytes.len());
+    for _ in 0..4 {
+        if bytes.len() - at < 4 * WIDTH {
+            break;
+        }
+        let found = block(bytes, at, |lanes| lanes.is(byte));
+        if found != 0 {
+            return at + found.trailing_zeros() as usize;
+        }
+        at += 4 * WIDTH;
+    }
+    memchr::memchr(byte, &bytes[at..]).map_or(bytes.len(), |found| at + found)
+}
+
+#[cold]
+fn padded(rest: &[u8]) -> [u8; WIDTH] {
+    let mut chunk = [b' '; WIDTH];
+    chunk[..rest.len()].copy_from_slice(rest);
+    chunk
+}
+
+impl std::ops::BitOr for Lanes {
+    type Output = Self;
+
+    #[inline(always)]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl std::ops::BitAnd for Lanes {
+    type Output = Self;
+
+    #[inline(always)]
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl std::ops::Not for Lanes {
+    type Output = Self;
+
+    #[inline(always)]
+    fn not(self) -> Self {
+        self.is(0)
+    }
+}

@@ -1,0 +1,79 @@
+//! Source code: its definitions, told by how their lines begin.
+
+use super::lines::floor;
+use super::outline::Outline;
+use super::preview::{Description, Source, clip};
+use super::sample::{Sample, pattern, percent};
+use super::synopsis::Kind;
+
+pub fn describe(source: &Source, sample: &Sample) -> Option<Description> {
+    if !source.text.starts_with("#!/") && !is_code(sample) {
+        return None;
+    }
+    let mut outline = Outline::new(source);
+    for (number, (_, line)) in (1..).zip(source.lines.iter()) {
+        let statement = line.trim_ascii_start();
+        let indent = &line[..line.len() - statement.len()];
+        if indent.len() <= 8 && defines(line) {
+            let depth = indent.bytes().map(|b| if b == b'\t' { 4 } else { 1 });
+            outline.add(depth.sum::<usize>().div_ceil(2), number, || {
+                let statement = statement.trim_end_matches([' ', '{']);
+                format!("{number}: {indent}{}", clip(statement, source.width / 2))
+            });
+        }
+    }
+    let sections = match outline.total {
+        0 => source.ends([usize::MAX; 2], [2, 1]).into(),
+        _ => outline.between_ends(source, "Outline:"),
+    };
+    Some(Description::new(Kind::Code, "Source code", sections))
+}
+
+pub fn is_code(sample: &Sample) -> bool {
+    let comment = pattern!(r"^\s*(\#(\ \S|\#|$)|//|/\*|\*|--\s|;;)");
+    let mut lines = sample.head.clone();
+    lines.retain(|line| !comment.is_match(line.as_bytes()));
+    let declared = lines.iter().filter(|line| declares(line)).count();
+    let share = percent(&lines, |line| is_statement(line) || declares(line));
+    let ends = [sample.middle.as_slice(), &sample.tail].concat();
+    // A program's output may follow its source.
+    let throughout = percent(&ends, |line| {
+        line.starts_with([' ', '\t', '#', '/']) || is_statement(line) || declares(line)
+    });
+    declared >= 1 && share >= if declared >= 3 { 35 } else { 70 } && throughout >= 25
+}
+
+/// Whether a line imports or defines something.
+pub fn declares(line: &str) -> bool {
+    let import = pattern!(
+        r#"^(import\ [\w.{*"(]|from\ [\w.]+\ import\ |(pub\ )?use\ \w+(::|;)|package\ [\w.:]+;?$
+        |\#\s*(include\s*[<"]|define\s|ifn?def\s|if\s|endif|undef\s)|using\ [\w.]+;|require[\ (]['"])"#
+    );
+    defines(line) || import.is_match(line.as_bytes())
+}
+
+fn is_statement(line: &str) -> bool {
+    let statement = pattern!(
+        r#"^\s*([\w.\[\]]+(:\ \S+)?\ (\+|-|:)?=\ |(return|raise|yield|await|assert|end|pass)\b
+        |(if|elif|else|for|while|try|except|with)\b.*:$|[\w.]+\(.*[(),]$|[)\]}]|@\w|\#\[
+        |["'].*,$|\w+=.*,$|\w+:\ [\w.\[\]|\ ,]+(\ =\ .*|,)$)"#
+    );
+    line.ends_with([';', '{', '}']) || statement.is_match(line.as_bytes())
+}
+
+fn defines(line: &str) -> bool {
+    let definition = pattern!(
+        r"^\s*((pub(\([\w\ ]+\))?|export|default|async|unsafe|const|static|final|abstract|public
+              |private|protected|internal|override|open|data|sealed|partial|typedef|local)\ )*
+          ((def|fn|fun|func|function\*?)\ (\([^)]*\)\ )?[\w$.:]+[?!]?\s*([(<\[]|$)
+          |(class|struct|enum|trait|interface|union|namespace|module|mod|object|record)
+            \ [\w:.]+\s*([({<:\[;]|$|extends\ |implements\ )
+          |impl[<\ ].*\{$|type\ \w+\ (struct|interface|=)|macro_rules!|sub\ \w+\ ?(\{|$))
+        |^\s*(public|private|protected)\ [\w<>\[\],.?\ ]+\([^;]*$
+        |^(export\ )?(const|let|var)\ [\w$]+\ =\ (async\ )?(function\b|\(.*\)(:.*)?\ =>)
+        |^([A-Za-z_][\w:<>,]*[\ *&]+)+[\w:~]+\([^;]*(\)\s*\{|\)|,)$
+        |^[\w-]+\(\)\s*\{
+        |^(?i:create\ (or\ replace\ )?(table|view|index|function|procedure))\ \S+\s*(\(|(?i:as|on)\b)"
+    );
+    definition.is_match(&line.as_bytes()[..floor(line, 300)])
+}

@@ -1,0 +1,31 @@
+//! Large tool outputs: a preview for the model, and the rest on demand.
+//!
+//! [`synopsis()`] describes a text within a cap, with one module for each format it knows.
+//! [`Store`] keeps the text on disk under its [`reference()`], within the limits of a
+//! [`Retention`]. [`read()`] answers a [`Query`] about it, one bounded [`Page`] at a time.
+
+mod binary;
+mod code;
+mod diff;
+mod escapes;
+mod json;
+mod lines;
+mod log;
+mod markdown;
+mod markup;
+mod measures;
+mod outline;
+mod parts;
+mod preview;
+mod read;
+mod retention;
+mod sample;
+mod store;
+mod synopsis;
+mod table;
+mod yaml;
+
+pub use read::{Mask, NoMask, Page, Query, ReadError, Search, read};
+pub use retention::{Entry, Retention};
+pub use store::{Pruned, Store, StoreError, is_reference, reference, reference_of};
+pub use synopsis::{Kind, Synopsis, synopsis};

@@ -1,0 +1,84 @@
+//! `iban`: a country code, that country's length and the mod-97 check.
+
+use std::ops::Range;
+
+use crate::pii::chars;
+
+fn length(country: [u8; 2]) -> Option<usize> {
+    Some(match &country {
+        b"NO" => 15,
+        b"BE" => 16,
+        b"DK" | b"FI" | b"FK" | b"FO" | b"GL" | b"NL" | b"SD" => 18,
+        b"MK" | b"SI" => 19,
+        b"AT" | b"BA" | b"EE" | b"KZ" | b"LT" | b"LU" | b"MN" | b"XK" => 20,
+        b"CH" | b"HR" | b"LI" | b"LV" => 21,
+        b"BG" | b"BH" | b"CR" | b"DE" | b"GB" | b"GE" | b"IE" | b"ME" | b"RS" | b"VA" => 22,
+        b"AE" | b"GI" | b"IL" | b"IQ" | b"OM" | b"SO" | b"TL" => 23,
+        b"AD" | b"CZ" | b"ES" | b"MD" | b"PK" | b"RO" | b"SA" | b"SE" | b"SK" | b"TN" | b"VG" => 24,
+        b"LY" | b"PT" | b"ST" => 25,
+        b"IS" | b"TR" => 26,
+        b"BI" | b"DJ" | b"FR" | b"GR" | b"IT" | b"MC" | b"MR" | b"SM" => 27,
+        b"AL" | b"AZ" | b"BY" | b"CY" | b"DO" | b"GT" | b"HN" | b"HU" | b"LB" | b"NI" | b"PL"
+        | b"SV" => 28,
+        b"BR" | b"EG" | b"PS" | b"QA" | b"UA" => 29,
+        b"JO" | b"KW" | b"MU" | b"YE" => 30,
+        b"MT" | b"SC" => 31,
+        b"LC" => 32,
+        b"RU" => 33,
+        _ => return None,
+    })
+}
+
+/// Appends a symbol to a number, which is kept small by taking it modulo 97 now and then.
+fn append(so_far: u64, symbol: u8) -> u64 {
+    let so_far = if so_far >> 56 == 0 {
+        so_far
+    } else {
+        so_far % 97
+    };
+    match symbol {
+        b'0'..=b'9' => so_far * 10 + u64::from(symbol - b'0'),
+        _ => so_far * 100 + u64::from(symbol - b'A') + 10,
+    }
+}
+
+/// The account whose first check digit is at `digit`.
+#[inline(always)]
+pub fn at(text: &[u8], digit: usize) -> Option<Range<usize>> {
+    match *text[digit.checked_sub(2)?..].first_chunk()? {
+        [b'A'..=b'z', b'A'..=b'z', _, b'0'..=b'9' | 0x80..] => read(text, digit - 2),
+        _ => None,
+    }
+}
+
+fn read(text: &[u8], start: usize) -> Option<Range<usize>> {
+    if !chars::starts_word(text, start) {
+        return None;
+    }
+    let country = [
+        text[start].to_ascii_uppercase(),
+        text[start + 1].to_ascii_uppercase(),
+    ];
+    let length = length(country)?;
+    // These countries use digits only, and their codes also begin hashes.
+    let numeric = matches!(&country, b"AE" | b"BA" | b"BE" | b"DE" | b"EE");
+    let mut symbols = [0; 33];
+    let (mut end, mut dashes) = (start, 0);
+    for (place, slot) in symbols[..length].iter_mut().enumerate() {
+        let (mut symbol, mut after) = chars::next(text, end);
+        if place >= 4 && (symbol == b' ' || symbol == b'-' && place == 4 * (dashes + 1)) {
+            dashes += usize::from(symbol == b'-');
+            (symbol, after) = chars::next(text, after);
+        }
+        let may_be_letter = place < 2 || place >= 4 && !numeric;
+        if !(symbol.is_ascii_digit() || may_be_letter && symbol.is_ascii_alphabetic()) {
+            return None;
+        }
+        (*slot, end) = (symbol.to_ascii_uppercase(), after);
+    }
+    let (head, body) = symbols[..length].split_at(4);
+    let checks = body.iter().chain(head).copied().fold(0, append) % 97 == 1;
+    // One sentence in 97 that starts like an account would pass the check.
+    let digits = body.iter().filter(|b| b.is_ascii_digit()).count();
+    (checks && digits >= 8 && chars::ends_word(text, end)).then_some(start..end)
+}

@@ -1,0 +1,81 @@
+//! Private keys in PEM or OpenPGP armour, with real or escaped line breaks.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use crate::pii::chars;
+
+const LONGEST_BODY: usize = 16 * 1024;
+const LONGEST_LABEL: usize = 64;
+const DASHES: &[u8] = b"-----";
+
+fn is_base64(byte: u8) -> bool {
+    chars::BASE64[usize::from(byte)]
+}
+
+/// The end of `RSA PRIVATE KEY-----` or the like at `at`.
+fn label_end(text: &[u8], at: usize) -> Option<usize> {
+    let near = &text[..text.len().min(at + LONGEST_LABEL - 16)];
+    let end = chars::run_end(near, at, |b| {
+        b.is_ascii_uppercase() || b.is_ascii_digit() || b == b' '
+    });
+    let label = &text[at..end];
+    let private = label.ends_with(b"PRIVATE KEY") || label.ends_with(b"PRIVATE KEY BLOCK");
+    (private && text[end..].starts_with(DASHES)).then_some(end + DASHES.len())
+}
+
+/// Whether this is a key, and not the code between two mentions of the markers.
+fn is_key(body: &[u8]) -> bool {
+    let plain = || {
+        body.iter()
+            .all(|&b| is_base64(b) || b" \t\r\n\\.".contains(&b))
+    };
+    let has_run = |length| {
+        body.split(|&b| !is_base64(b))
+            .any(|run| run.len() >= length)
+    };
+    has_run(40) || plain() && has_run(8)
+}
+
+/// The end of the lines of base64 from `at`: what is left of a key that was cut short.
+fn remnant_end(text: &[u8], mut at: usize) -> Option<usize> {
+    let mut end = None;
+    loop {
+        let line = at;
+        while let [b' ' | b'\t' | b'\r' | b'\n', ..] | [b'\\', b'n' | b'r', ..] = text[at..] {
+            at += 1 + usize::from(text[at] == b'\\');
+        }
+        let stop = chars::run_end(text, at, is_base64);
+        if at == line || stop - at < if end.is_some() { 16 } else { 32 } {
+            return end;
+        }
+        (at, end) = (stop, Some(stop));
+    }
+}
+
+/// The block whose `-----BEGIN ` is at `start..label`. If more text could change the answer,
+/// `uncut` gets a stretch with no end.
+pub fn at(
+    text: &[u8],
+    start: usize,
+    label: usize,
+    uncut: &mut Vec<Range<usize>>,
+) -> Option<Range<usize>> {
+    let body = label_end(text, label)?;
+    let mut limit = text.len().min(body + LONGEST_BODY);
+    if let Some(dashes) = memmem::find(&text[body..limit], DASHES) {
+        limit = body + dashes;
+        // A diff puts one more dash before each line.
+        let word = chars::run_end(&text[..text.len().min(limit + 6)], limit, |b| b == b'-');
+        if text[word..].starts_with(b"END ")
+            && let Some(end) = label_end(text, word + 4)
+        {
+            return is_key(&text[body..limit]).then_some(start..end);
+        }
+    }
+    if text.len() < limit + LONGEST_LABEL {
+        uncut.push(start..usize::MAX);
+    }
+    remnant_end(&text[..limit], body).map(|end| start..end)
+}

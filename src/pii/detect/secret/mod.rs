@@ -1,0 +1,157 @@
+//! `secret`: tokens known by their form, key blocks, and values given to a secret's name.
+
+mod assignment;
+mod key_block;
+mod literal;
+mod token;
+
+use std::ops::Range;
+
+use aho_corasick::{AhoCorasick, Input, MatchKind};
+use once_cell::race::OnceBox;
+
+use self::literal::{Name, Setting};
+use super::Scanned;
+use crate::pii::{Kind, Span, chars};
+
+/// How often one stretch with no break in it is tried as a value: `token=token=token=…`.
+const MOST_TRIES: usize = 4;
+
+const KEY_BLOCK: &str = "-----BEGIN ";
+const SCHEMES: [&str; 5] = ["Bearer ", "bearer ", "BEARER ", "Basic ", "basic "];
+/// Ways to give a password with no `=` or `:`.
+const PHRASES: [&str; 7] = [
+    "assword is ",
+    "asswort ist ",
+    "asswort lautet ",
+    "enha é ",
+    "密码是",
+    "密码为",
+    "assword>",
+];
+
+#[derive(Clone, Copy)]
+enum Opener {
+    Token(token::Form),
+    KeyBlock,
+    Scheme,
+    Phrase,
+}
+
+/// The search for fixed text, and what each of its patterns opens.
+fn openers() -> &'static (AhoCorasick, Vec<Opener>) {
+    // This cell has no lock for `fork` to leave held.
+    static CELL: OnceBox<(AhoCorasick, Vec<Opener>)> = OnceBox::new();
+    CELL.get_or_init(|| {
+        let (patterns, meanings): (Vec<_>, _) = token::prefixes()
+            .map(|(prefix, form)| (prefix, Opener::Token(form)))
+            .chain([(KEY_BLOCK, Opener::KeyBlock)])
+            .chain(SCHEMES.map(|scheme| (scheme, Opener::Scheme)))
+            .chain(PHRASES.map(|phrase| (phrase, Opener::Phrase)))
+            .unzip();
+        let searcher = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostFirst)
+            .build(patterns);
+        Box::new((searcher.expect("the patterns are few"), meanings))
+    })
+}
+
+pub struct Finder<'a> {
+    text: &'a [u8],
+    /// The end of the last stretch that was tried as a value, and how often it was.
+    tried: (usize, usize),
+}
+
+fn add(found: &mut Scanned, anchor: usize, Range { start, end }: Range<usize>) {
+    found.uncut.push(anchor..end);
+    let kind = Kind::Secret;
+    found.spans.push(Span { start, end, kind });
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        Self {
+            text,
+            tried: (0, 0),
+        }
+    }
+
+    /// The whole text, if it is a literal and `key` names a secret.
+    pub fn under_key(&self, key: &[u8], found: &mut Scanned) {
+        if let Some(name) = Name::ending(key)
+            && !self.text.contains(&b'\n')
+            && literal::is_secret(self.text, &name, Setting::Quoted)
+        {
+            add(found, 0, 0..self.text.len());
+        }
+    }
+
+    /// The secrets that open with fixed text, found in one vectorised search.
+    pub fn by_prefix(&mut self, range: Range<usize>, found: &mut Scanned) {
+        let (searcher, meanings) = openers();
+        let (text, mut at) = (self.text, range.start);
+        while at < range.end
+            && let Some(opener) = searcher.find(Input::new(text).range(at..range.end))
+        {
+            let start = opener.start();
+            at = opener.end();
+            let secret = match meanings[opener.pattern()] {
+                Opener::KeyBlock => key_block::at(text, start, at, &mut found.uncut),
+                Opener::Phrase => {
+                    if chars::next(text, at).0 != b':' {
+                        self.given(start, at, &Name::PASSWORD, Setting::Prose, found);
+                    }
+                    None
+                }
+                _ if !chars::starts_word(text, start) && !text[..start].ends_with(b"%20") => None,
+                Opener::Scheme => token::credential(text, &text[start..at], at),
+                Opener::Token(form) => token::at(text, form, start, &mut at),
+            };
+            if let Some(secret) = secret {
+                at = secret.end;
+                add(found, start, secret);
+            }
+        }
+        self.tried = (0, 0);
+    }
+
+    /// The secret that the `:`, `=` or `--` at `at` introduces.
+    #[inline]
+    pub fn at(&mut self, symbol: u8, at: usize, found: &mut Scanned) {
+        let text = self.text;
+        if text[at..].starts_with(b"://") {
+            if let Some(password) = assignment::in_url(text, at + 3) {
+                add(found, at, password);
+            }
+        } else if let Some((name, setting, value)) = match symbol {
+            b'-' => assignment::option(text, at),
+            _ => assignment::operator(text, at),
+        } {
+            self.given(at, value, &name, setting, found);
+        }
+    }
+
+    fn given(
+        &mut self,
+        anchor: usize,
+        at: usize,
+        name: &Name,
+        setting: Setting,
+        found: &mut Scanned,
+    ) {
+        let (until, tries) = self.tried;
+        let tries = if anchor < until { tries } else { 0 };
+        if tries >= MOST_TRIES {
+            return;
+        }
+        let value = assignment::value(self.text, at, setting);
+        let range = value.range;
+        if value.complete && literal::is_secret(&self.text[range.clone()], name, value.setting) {
+            self.tried = (range.end, MOST_TRIES);
+            add(found, anchor, range);
+        } else {
+            self.tried = (until.max(value.read), tries + 1);
+            found.uncut.push(anchor..value.read);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Column headers as cues, in CSV, Markdown and aligned tables, also inside a JSON string.
+//!
+//! A line belongs to the nearest header above it, if every line between has the header's
+//! delimiter. Lines are read only when a value asks, and each at most once.
+
+use std::sync::Arc;
+
+use memchr::{memchr, memrchr3};
+
+use super::cue::{self, Cues};
+use crate::pii::chars;
+
+const LONGEST_LINE: usize = 2000;
+const LONGEST_NAME: usize = 48;
+/// Stands for two or more spaces.
+const ALIGNED: u8 = b' ';
+/// Stands for no delimiter: the table has one column.
+const SINGLE: u8 = 0;
+const DELIMITERS: [u8; 6] = [b'\t', b'|', b';', b',', ALIGNED, SINGLE];
+
+struct Header {
+    /// The place in [`DELIMITERS`].
+    delimiter: usize,
+    columns: Vec<Cues>,
+}
+
+/// The header in force at some line of a text.
+#[derive(Clone, Default)]
+pub struct Table {
+    line: usize,
+    header: Option<Arc<Header>>,
+}
+
+/// The start of the line that `at` is in, unless that is too far back.
+fn line_start(text: &[u8], at: usize) -> Option<usize> {
+    let floor = at.saturating_sub(LONGEST_LINE);
+    let mut end = at;
+    while let Some(found) = memrchr3(b'\n', b'\r', b'\\', &text[floor..end]) {
+        end = floor + found;
+        match text[end..at] {
+            [b'\r', ..] if text.get(end + 1) == Some(&b'\n') => {}
+            [b'\n' | b'\r', ..] => return Some(end + 1),
+            [_, b'n', ..] => return Some(end + 2),
+            _ => {}
+        }
+    }
+    (floor == 0).then_some(0)
+}
+
+fn cells(line: &[u8], delimiter: u8) -> impl Iterator<Item = &[u8]> {
+    let line = if delimiter == ALIGNED {
+        line.trim_ascii_start()
+    } else {
+        line
+    };
+    let (mut quoted, mut last) = (false, [0; 2]);
+    line.split(move |&byte| {
+        quoted ^= byte == b'"';
+        let parts = byte == delimiter && (byte != ALIGNED || last[1] == byte && last[0] != byte);
+        last = [last[1], byte];
+        parts && !quoted
+    })
+}
+
+fn is_row(line: &[u8], delimiter: u8) -> bool {
+    match delimiter {
+        SINGLE => line.len() < 40 && !line.is_empty() && !line.iter().any(u8::is_ascii_alphabetic),
+        ALIGNED => line.trim_ascii_start().windows(2).any(|pair| pair == b"  "),
+        // The rule under a header may be drawn with other characters, and exports have empty rows.
+        _ => {
+            memchr(delimiter, line).is_some()
+                || line.starts_with(b"--")
+                || delimiter != b'|' && line.trim_ascii().is_empty()
+        }
+    }
+}
+
+impl Header {
+    /// Reads `line` as a header. One that ends in an `escaped` line break may open a JSON string.
+    fn read(mut line: &[u8], escaped: bool) -> Option<Self> {
+        if escaped {
+            let opens = |&i: &usize| line[i] == b'"' && !line[..i].ends_with(b"\\");
+            line = &line[(0..line.len()).rfind(opens).map_or(0, |i| i + 1)..];
+        }
+        let mut digits = 0;
+        let is_data = |&byte: &u8| {
+            digits = if byte.is_ascii_digit() { digits + 1 } else { 0 };
+            digits == 3 || matches!(byte, b'@' | b'=' | b'{')
+        };
+        if line.iter().any(is_data) {
+            return None;
+        }
+        let delimited = line.iter().any(|b| matches!(b, b'\t' | b'|' | b';' | b','));
+        if !delimited && line.len() > LONGEST_NAME && !is_row(line, ALIGNED) {
+            return None;
+        }
+        let count = |place: &usize| match DELIMITERS[*place] {
+            SINGLE => 1,
+            delimiter if line.is_empty() || !is_row(line, delimiter) => 1,
+            ALIGNED => 2,
+            delimiter => 2 * cells(line, delimiter).count() - 1,
+        };
+        let delimiter = (0..DELIMITERS.len()).max_by_key(count)?;
+        let names = || cells(line, DELIMITERS[delimiter]).map(<[u8]>::trim_ascii);
+        if names().any(|name| name.len() > LONGEST_NAME) {
+            return None;
+        }
+        let meaning = |name| match DELIMITERS[delimiter] {
+            SINGLE => cue::of_name(name).personal(),
+            _ => cue::of_name(name),
+        };
+        let columns: Vec<_> = names().map(meaning).collect();
+        let cued = columns.iter().any(|&cues| cues != Cues::NONE);
+        cued.then_some(Self { delimiter, columns })
+    }
+}
+
+impl Table {
+    /// Moves on to the line that `at` is in. Returns its start, unless it is too long.
+    pub fn advance(&mut self, text: &[u8], at: usize) -> Option<usize> {
+        let target = line_start(text, at)?;
+        let mut possible = [true; DELIMITERS.len()];
+        let mut start = target;
+        while start > self.line {
+            let escaped = text[start - 1] == b'n';
+            let end = start - 1 - usize::from(escaped);
+            let Some(above) = line_start(text, end) else {
+                self.header = None;
+                break;
+            };
+            let line = &text[above..end];
+            let line = line.strip_suffix(b"\\r").unwrap_or(line);
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            if let Some(header) = Header::read(line, escaped) {
+                self.header = Some(Arc::new(header));
+                break;
+            }
+            for (possible, delimiter) in possible.iter_mut().zip(DELIMITERS) {
+                *possible = *possible && is_row(line, delimiter);
+            }
+            if !possible.contains(&true) {
+                break;
+            }
+            start = above;
+        }
+        self.header.take_if(|header| !possible[header.delimiter]);
+        self.line = target;
+        Some(target)
+    }
+
+    /// The cues of the column whose cell opens with the value at `at`.
+    pub fn column(&mut self, text: &[u8], at: usize) -> Option<Cues> {
+        let padding = chars::run_start(text, at, 64, |b| b" \"'`*".contains(&b));
+        let opens_cell = matches!(
+            chars::previous(text, padding).0,
+            b'\t' | b'|' | b';' | b',' | b'\n' | b'\r' | b'\\'
+        );
+        if !opens_cell && !text[..at].ends_with(b"  ") {
+            return None;
+        }
+        let line = self.advance(text, at)?;
+        let header = self.header.as_ref()?;
+        let row = cells(&text[line..at], DELIMITERS[header.delimiter]);
+        let (column, before) = row.enumerate().last()?;
+        let cues = *header.columns.get(column)?;
+        let opens = before.iter().all(|b| b" \\\"'`*".contains(b));
+        (opens && cues != Cues::NONE).then_some(cues)
+    }
+
+    /// Prepares for the first `dropped` bytes of `text` to go, when all before `at` is done.
+    pub fn forget(&mut self, text: &[u8], dropped: usize, at: usize) {
+        match self.advance(text, at) {
+            Some(line) => self.line = line - dropped,
+            None => *self = Self::default(),
+        }
+    }
+}

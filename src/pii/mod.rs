@@ -1,0 +1,40 @@
+//! Finds personal data and secrets in text, and replaces them.
+//!
+//! A [`Redactor`] holds the options. It finds [`Span`]s with the detectors in `detect` and with
+//! users' own ([`Detector`]), and replaces each as its type's [`Strategy`] says. A [`Vault`] holds
+//! the reversible placeholders of one conversation. [`RedactStream`] and [`RestoreStream`] do the
+//! same work on text that arrives in pieces.
+
+mod allow;
+mod batch;
+mod chars;
+mod detect;
+mod known;
+mod placeholder;
+mod redactor;
+mod span;
+mod strategy;
+mod stream;
+mod terms;
+mod vault;
+
+pub use batch::Batch;
+pub use redactor::{Detector, Options, Redactor};
+pub use span::{Kind, Span};
+pub use strategy::Strategy;
+pub use stream::{Piece, RedactStream, RestoreStream};
+pub use vault::{Entry, Restored, Vault};
+
+/// Why text could not be redacted.
+#[derive(Debug, thiserror::Error)]
+pub enum PiiError {
+    /// The text holds values of these types, whose strategy is [`Strategy::Block`].
+    #[error("the text holds blocked data: {}", .0.join(", "))]
+    Blocked(Vec<String>),
+    /// An option, or a user's detector, that cannot work.
+    #[error("{0}")]
+    Config(String),
+    /// What a user's detector raised.
+    #[error("{0}")]
+    Detector(Box<dyn std::error::Error + Send + Sync>),
+}

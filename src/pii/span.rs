@@ -1,0 +1,127 @@
+//! What is found, and where.
+
+use std::sync::Arc;
+
+/// A type of value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Kind {
+    Email,
+    Phone,
+    CreditCard,
+    Iban,
+    Ip,
+    MacAddress,
+    UsSsn,
+    CnResidentId,
+    BrCpf,
+    Secret,
+    Url,
+    Custom(Arc<str>),
+}
+
+impl Kind {
+    /// The types that have a detector here. All but the last are on by default.
+    pub const BUILT_IN: [Kind; 11] = [
+        Kind::Email,
+        Kind::Phone,
+        Kind::CreditCard,
+        Kind::Iban,
+        Kind::Ip,
+        Kind::MacAddress,
+        Kind::UsSsn,
+        Kind::CnResidentId,
+        Kind::BrCpf,
+        Kind::Secret,
+        Kind::Url,
+    ];
+
+    /// The built-in type of this name, or else a custom one.
+    pub fn named(name: &str) -> Self {
+        let built_in = Self::BUILT_IN.into_iter().find(|k| k.as_str() == name);
+        built_in.unwrap_or_else(|| Kind::Custom(name.into()))
+    }
+
+    /// The name that users see.
+    pub fn as_str(&self) -> &str {
+        match self {
+            Kind::Email => "email",
+            Kind::Phone => "phone",
+            Kind::CreditCard => "credit_card",
+            Kind::Iban => "iban",
+            Kind::Ip => "ip",
+            Kind::MacAddress => "mac_address",
+            Kind::UsSsn => "us_ssn",
+            Kind::CnResidentId => "cn_resident_id",
+            Kind::BrCpf => "br_cpf",
+            Kind::Secret => "secret",
+            Kind::Url => "url",
+            Kind::Custom(name) => name,
+        }
+    }
+
+    /// The place in [`Kind::BUILT_IN`].
+    #[inline]
+    pub fn index(&self) -> Option<usize> {
+        Some(match self {
+            Kind::Email => 0,
+            Kind::Phone => 1,
+            Kind::CreditCard => 2,
+            Kind::Iban => 3,
+            Kind::Ip => 4,
+            Kind::MacAddress => 5,
+            Kind::UsSsn => 6,
+            Kind::CnResidentId => 7,
+            Kind::BrCpf => 8,
+            Kind::Secret => 9,
+            Kind::Url => 10,
+            Kind::Custom(_) => return None,
+        })
+    }
+}
+
+/// One value, in byte offsets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// The first byte.
+    pub start: usize,
+    /// One past the last byte.
+    pub end: usize,
+    /// The type.
+    pub kind: Kind,
+}
+
+impl Span {
+    /// If this is the bare number in `"key": 123,`, the stretch of `text` that shows it.
+    pub(crate) fn as_json_number(&self, text: &[u8]) -> Option<std::ops::Range<usize>> {
+        let head = &text[..self.start];
+        let key = head
+            .strip_suffix(b" ")
+            .unwrap_or(head)
+            .strip_suffix(b"\":")?;
+        let closes = matches!(
+            text[self.end..],
+            [b',' | b'}' | b'\r' | b'\n', ..] | [b' ', b'}', ..]
+        );
+        let bare = text[self.start..self.end].iter().all(u8::is_ascii_digit);
+        (bare && closes && *key.last()? != b'\\')
+            .then(|| key.len() - 1..self.end + 1 + usize::from(text[self.end] == b' '))
+    }
+}
+
+/// Sorts spans and joins those that overlap, so that no part of any is left out.
+///
+/// The earliest, then longest, then first given names the type, unless another `prevails`.
+pub(super) fn merge(spans: &mut Vec<Span>, prevails: impl Fn(&Kind) -> bool) {
+    spans.sort_by_key(|span| (span.start, std::cmp::Reverse(span.end)));
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+            if prevails(&next.kind) && !prevails(&kept.kind) {
+                kept.kind = next.kind.clone();
+            }
+        }
+        overlaps
+    });
+}

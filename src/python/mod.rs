@@ -1,0 +1,38 @@
+//! The `deerflow_core._native` module: one thin file per engine.
+
+mod boundary;
+mod budget;
+mod dispatch;
+mod output;
+mod pii;
+mod plan;
+mod receipts;
+mod shell;
+mod tasks;
+mod tokens;
+
+use pyo3::exceptions::PyRuntimeWarning;
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // The default hook prints the message, which may quote personal data.
+    std::panic::set_hook(Box::new(|_| {}));
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("DEBUG_BUILD", cfg!(debug_assertions))?;
+    if cfg!(debug_assertions) {
+        let py = module.py();
+        let message = c"deerflow-core was built in debug mode, and is many times slower. \
+                        Build it with --release.";
+        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1)?;
+    }
+    budget::register(module)?;
+    dispatch::register(module)?;
+    output::register(module)?;
+    pii::register(module)?;
+    plan::register(module)?;
+    receipts::register(module)?;
+    shell::register(module)?;
+    tasks::register(module)?;
+    tokens::register(module)
+}

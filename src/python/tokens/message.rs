@@ -1,0 +1,279 @@
+//! Finds what a provider would count in a message. `docs/tokens.md` lists the rules.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+
+use crate::python::receipts::json::{self, Style};
+
+/// Three markers and the role, as OpenAI frames a message.
+const MESSAGE: usize = 4;
+const NAME: usize = 1;
+/// For each tool call, tool result and tool schema.
+const TOOL: usize = 3;
+const IMAGE: usize = 1_000;
+const LOW_DETAIL_IMAGE: usize = 85;
+/// A document, a recording or a video.
+const FILE: usize = 1_500;
+/// Blocks nested deeper than this are counted as JSON.
+const MAX_DEPTH: usize = 16;
+
+type Any<'py> = Bound<'py, PyAny>;
+type Dict<'py> = Bound<'py, PyDict>;
+
+/// A key of a dict, unless it is missing or `None`.
+macro_rules! get {
+    ($dict:expr, $key:literal) => {
+        $dict.get_item(intern!($dict.py(), $key))?.filter(|value| !value.is_none())
+    };
+    ($dict:expr, $key:literal $(, $others:literal)+) => {
+        match get!($dict, $key) {
+            None => get!($dict $(, $others)+),
+            found => found,
+        }
+    };
+}
+
+/// What there is to count, gathered so that counting can be done without the GIL.
+#[derive(Default)]
+pub struct Tally<'py> {
+    pub strings: Vec<Bound<'py, PyString>>,
+    pub json: Vec<String>,
+    /// Framing and estimates.
+    pub fixed: usize,
+    /// The ids, or failing that the names, of the current message's tool calls.
+    calls: std::collections::HashSet<String>,
+    /// The containers that lead to the current block.
+    path: Vec<usize>,
+}
+
+impl<'py> Tally<'py> {
+    pub fn message(&mut self, message: &Any<'py>) -> PyResult<()> {
+        self.fixed += MESSAGE;
+        self.calls.clear();
+        if message.is_instance_of::<PyString>() {
+            return self.content(message);
+        }
+        if let Some(pair) = items(message) {
+            return match pair.as_slice() {
+                [role, content] if role.is_instance_of::<PyString>() => self.content(content),
+                _ => Err(not_a_message(message)),
+            };
+        }
+        let fields = fields(message)?.ok_or_else(|| not_a_message(message))?;
+        if get!(fields, "tool_call_id").is_some() {
+            self.fixed += TOOL;
+        } else if let Some(name) = get!(fields, "name") {
+            self.fixed += NAME;
+            self.text(Some(name))?;
+        }
+        let mut calls = list(get!(fields, "tool_calls"));
+        calls.extend(list(get!(fields, "invalid_tool_calls")));
+        let extras = dict(get!(fields, "additional_kwargs"));
+        let extras = extras.as_ref().unwrap_or(&fields);
+        if calls.is_empty() {
+            calls = list(get!(extras, "tool_calls"));
+            calls.extend(get!(extras, "function_call"));
+        }
+        for call in calls {
+            match call.cast::<PyDict>() {
+                Ok(call) => {
+                    self.calls.insert(call_key(call)?);
+                    self.call(call)?;
+                }
+                Err(_) => self.text(Some(call))?,
+            }
+        }
+        self.text(get!(extras, "reasoning_content"))?;
+        get!(fields, "content").map_or(Ok(()), |content| self.content(&content))
+    }
+
+    pub fn schema(&mut self, schema: &Any<'py>) -> PyResult<()> {
+        self.fixed += TOOL;
+        let function = match schema.cast::<PyDict>() {
+            Ok(schema) => get!(schema, "function"),
+            Err(_) => None,
+        };
+        self.text(function.or_else(|| Some(schema.clone())))
+    }
+
+    /// A string as it is, and anything else as JSON.
+    fn text(&mut self, value: Option<Any<'py>>) -> PyResult<()> {
+        match value.map(Bound::cast_into::<PyString>) {
+            None => {}
+            Some(Ok(string)) => self.strings.push(string),
+            Some(Err(other)) => {
+                let json = json::dump(&other.into_inner(), Style::Request)?;
+                self.json.push(String::from_utf8(json)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, call: &Dict<'py>) -> PyResult<()> {
+        self.fixed += TOOL;
+        let function = dict(get!(call, "function"));
+        let call = function.as_ref().unwrap_or(call);
+        self.text(get!(call, "name"))?;
+        self.text(get!(call, "args", "arguments", "input"))
+    }
+
+    fn content(&mut self, content: &Any<'py>) -> PyResult<()> {
+        let address = content.as_ptr() as usize;
+        if self.path.contains(&address) {
+            return Ok(());
+        }
+        if content.is_instance_of::<PyString>() || self.path.len() == MAX_DEPTH {
+            return self.text(Some(content.clone()));
+        }
+        self.path.push(address);
+        if let Ok(block) = content.cast::<PyDict>() {
+            self.block(block)?;
+        } else if let Some(blocks) = items(content) {
+            blocks.iter().try_for_each(|block| self.content(block))?;
+        } else if !content.is_none() {
+            self.text(Some(content.clone()))?;
+        }
+        self.path.pop();
+        Ok(())
+    }
+
+    fn block(&mut self, block: &Dict<'py>) -> PyResult<()> {
+        // Bedrock's and Gemini's own blocks have no type, and one key that names their kind.
+        let (kind, only) = match (get!(block, "type"), block.len()) {
+            (None, 1) => block.iter().next().unzip(),
+            (kind, _) => (kind, None),
+        };
+        let inner = match word(&kind) {
+            "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text" => {
+                get!(block, "text")
+            }
+            "thinking" => get!(block, "thinking"),
+            "reasoning" => {
+                let text = get!(block, "reasoning", "summary", "content", "text");
+                return text.map_or(Ok(()), |text| self.content(&text));
+            }
+            "non_standard" => get!(block, "value"),
+            "redacted_thinking" | "cachePoint" => return Ok(()),
+            "image"
+            | "image_url"
+            | "input_image"
+            | "image_generation_call"
+            | "computer_screenshot" => return self.image(block),
+            "file" | "input_file" | "document" | "text-plain" | "audio" | "input_audio"
+            | "video" | "video_url" | "media" | "inline_data" => return self.file(block),
+            "tool_use" | "tool_call" | "tool_call_chunk" | "invalid_tool_call"
+            | "function_call" | "custom_tool_call"
+                if only.is_none() =>
+            {
+                return match self.calls.contains(&call_key(block)?) {
+                    true => Ok(()),
+                    false => self.call(block),
+                };
+            }
+            kind if kind.ends_with("_result") || kind.ends_with("_call_output") => {
+                self.fixed += TOOL;
+                get!(block, "content", "output").filter(|_| !kind.ends_with("execution_result"))
+            }
+            _ => None,
+        };
+        match inner {
+            Some(inner) => self.content(&inner),
+            None => self.text(Some(block.clone().into_any())),
+        }
+    }
+
+    fn image(&mut self, block: &Dict<'py>) -> PyResult<()> {
+        let options = dict(get!(block, "image_url", "extras"));
+        let detail = get!(options.as_ref().unwrap_or(block), "detail");
+        self.fixed += if word(&detail) == "low" {
+            LOW_DETAIL_IMAGE
+        } else {
+            IMAGE
+        };
+        Ok(())
+    }
+
+    /// A file that is given as text is counted, and any other is estimated.
+    fn file(&mut self, block: &Dict<'py>) -> PyResult<()> {
+        let text = match dict(get!(block, "source")) {
+            Some(source) if word(&get!(source, "type")) == "text" => get!(source, "data"),
+            Some(source) => get!(source, "content"),
+            None => get!(block, "text"),
+        };
+        match text {
+            Some(text) => self.content(&text)?,
+            None => self.fixed += FILE,
+        }
+        Ok(())
+    }
+}
+
+/// A message's fields, from a dict, a serialised message or an object with `content`.
+fn fields<'py>(message: &Any<'py>) -> PyResult<Option<Dict<'py>>> {
+    let py = message.py();
+    if let Ok(fields) = message.cast::<PyDict>() {
+        if fields.contains(intern!(py, "content"))? || get!(fields, "role", "tool_calls").is_some()
+        {
+            return Ok(Some(fields.clone()));
+        }
+        return Ok(dict(get!(fields, "data", "kwargs")));
+    }
+    // Asking a pydantic model for an attribute that it lacks costs more than counting a line.
+    if let Some(fields) = dict(message.getattr_opt(intern!(py, "__dict__"))?)
+        && fields.contains(intern!(py, "content"))?
+    {
+        return Ok(Some(fields));
+    }
+    let fields = PyDict::new(py);
+    for name in [
+        "content",
+        "name",
+        "tool_call_id",
+        "tool_calls",
+        "invalid_tool_calls",
+    ] {
+        match message.getattr_opt(name)? {
+            Some(value) => fields.set_item(name, value)?,
+            None if name == "content" => return Ok(None),
+            None => {}
+        }
+    }
+    Ok(Some(fields))
+}
+
+fn call_key(call: &Dict<'_>) -> PyResult<String> {
+    Ok(word(&get!(call, "call_id", "id", "name")).to_owned())
+}
+
+fn not_a_message(value: &Any<'_>) -> PyErr {
+    let kind = value
+        .get_type()
+        .name()
+        .map_or(String::new(), |name| name.to_string());
+    PyTypeError::new_err(format!(
+        "this {kind} is not a message: give an object or dict with content, a (role, content) \
+         pair or a string"
+    ))
+}
+
+fn word<'a>(value: &'a Option<Any<'_>>) -> &'a str {
+    let read = || value.as_ref()?.cast::<PyString>().ok()?.to_str().ok();
+    read().unwrap_or_default()
+}
+
+fn dict(value: Option<Any<'_>>) -> Option<Dict<'_>> {
+    value?.cast_into().ok()
+}
+
+fn list(value: Option<Any<'_>>) -> Vec<Any<'_>> {
+    value.as_ref().and_then(items).unwrap_or_default()
+}
+
+fn items<'py>(value: &Any<'py>) -> Option<Vec<Any<'py>>> {
+    match value.cast::<PyList>() {
+        Ok(list) => Some(list.iter().collect()),
+        Err(_) => Some(value.cast::<PyTuple>().ok()?.iter().collect()),
+    }
+}

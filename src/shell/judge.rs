@@ -1,0 +1,133 @@
+//! What a rule sees of its surroundings, and where it reports.
+
+use std::borrow::Cow;
+
+use super::rules::Rule;
+use super::syntax::Span;
+use super::value::Arg;
+use super::{Classification, Classifier, Finding, Verdict, path};
+
+const MAX_FINDINGS_PER_RULE: usize = 8;
+
+/// How a string that is parsed again maps onto the text that held it.
+pub struct Origin<'a> {
+    /// Ranges of the string in order, each with its range in the outer text.
+    pub segments: &'a [(Span, Span)],
+    pub outer: Option<&'a Origin<'a>>,
+}
+
+impl Origin<'_> {
+    fn in_outer(&self, span: Span) -> Span {
+        let segment = |offset: u32| {
+            let after = self
+                .segments
+                .partition_point(|(own, _)| own.start <= offset);
+            let (own, outer) = self.segments[after.saturating_sub(1)];
+            // Within text that changed length, such as an expansion, only the whole is known.
+            let exact = own.end - own.start == outer.end - outer.start;
+            (outer, exact.then_some(own.start))
+        };
+        let moved = |offset: u32, outer: Span, from: u32| {
+            outer.end.min(outer.start + offset.saturating_sub(from))
+        };
+        let (outer, from) = segment(span.start);
+        let start = from.map_or(outer.start, |from| moved(span.start, outer, from));
+        let (outer, from) = segment(span.end.saturating_sub(1).max(span.start));
+        let end = from.map_or(outer.end, |from| moved(span.end, outer, from));
+        Span {
+            start,
+            end: end.max(start),
+        }
+    }
+}
+
+pub struct Judge<'a> {
+    pub policy: &'a Classifier,
+    /// The working directory, as far as the command sets it.
+    pub directory: &'a str,
+    /// Set while the walk is in a string that was parsed again.
+    pub origin: Option<&'a Origin<'a>>,
+    command: &'a str,
+    findings: Vec<(usize, Finding)>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(policy: &'a Classifier, command: &'a str) -> Self {
+        Self {
+            policy,
+            directory: "",
+            origin: None,
+            command,
+            findings: Vec::new(),
+        }
+    }
+
+    pub fn resolve<'p>(&self, path: Arg<'p>) -> Cow<'p, str> {
+        path::resolve(self.directory, path.text)
+    }
+
+    pub fn is_critical(&self, path: Arg<'_>) -> bool {
+        path::is_critical(&self.resolve(path), path.globs, &self.policy.critical_paths)
+    }
+
+    /// Where `span` of the text being walked lies in the original command.
+    pub fn locate(&self, span: Span) -> Span {
+        std::iter::successors(self.origin, |origin| origin.outer)
+            .fold(span, |span, origin| origin.in_outer(span))
+    }
+
+    pub fn report(&mut self, rule: Rule, span: Span) {
+        self.record(rule as usize, self.locate(span));
+    }
+
+    /// Reports the policy's rule number `rule`, at a span of the original command.
+    pub fn record(&mut self, rule: usize, span: Span) {
+        let grade = &self.policy.grades[rule];
+        let Some(verdict) = grade.verdict else { return };
+        let (mut start, mut end) = (span.start as usize, span.end as usize);
+        if start == end {
+            start = start.saturating_sub(1);
+        }
+        end = end.min(self.command.len());
+        while !self.command.is_char_boundary(start) {
+            start -= 1;
+        }
+        while !self.command.is_char_boundary(end) {
+            end += 1;
+        }
+        let mut earlier = 0;
+        for (_, finding) in self.findings.iter().filter(|(other, _)| *other == rule) {
+            earlier += 1;
+            if earlier == MAX_FINDINGS_PER_RULE || (finding.start < end && start < finding.end) {
+                return;
+            }
+        }
+        let finding = Finding {
+            rule: grade.id.clone(),
+            verdict,
+            start,
+            end,
+            reason: grade.reason.clone(),
+            hint: grade.hint.clone(),
+        };
+        self.findings.push((rule, finding));
+    }
+
+    pub fn has_blocked(&self) -> bool {
+        self.findings
+            .iter()
+            .any(|(_, finding)| finding.verdict == Verdict::Block)
+    }
+
+    pub fn finish(mut self) -> Classification {
+        self.findings
+            .sort_by_key(|(rule, found)| (std::cmp::Reverse(found.verdict), found.start, *rule));
+        let findings: Vec<_> = self.findings.into_iter().map(|(_, found)| found).collect();
+        Classification {
+            verdict: findings
+                .first()
+                .map_or(Verdict::Pass, |first| first.verdict),
+            findings,
+        }
+    }
+}

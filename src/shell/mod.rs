@@ -1,0 +1,179 @@
+//! Judges a shell command by what would run, without running it.
+//!
+//! `syntax` parses the text. `walk` finds every call in it, through wrappers, substitutions and
+//! strings that are parsed again, and shows each to the `rules`. They report to a `judge`, which
+//! grades what they find as the [`Classifier`]'s [`Config`] says.
+
+mod config;
+mod judge;
+mod options;
+mod path;
+mod programs;
+mod rules;
+mod syntax;
+mod value;
+mod walk;
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use bumpalo::Bump;
+
+pub use config::{Config, ConfigError, UserRule};
+use judge::Judge;
+use rules::Rule;
+use syntax::Span;
+
+/// The most memory that a thread keeps for its next command.
+const KEPT_ARENA_BYTES: usize = 64 * 1024;
+
+/// What should happen to a command, from the mildest to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Verdict {
+    /// Run it.
+    #[default]
+    Pass,
+    /// Run it, and say what is risky about it.
+    Warn,
+    /// Do not run it.
+    Block,
+}
+
+impl Verdict {
+    /// `"pass"`, `"warn"` or `"block"`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Warn => "warn",
+            Self::Block => "block",
+        }
+    }
+
+    /// The reverse of [`Self::as_str`].
+    pub fn parse(name: &str) -> Option<Self> {
+        [Self::Pass, Self::Warn, Self::Block]
+            .into_iter()
+            .find(|verdict| verdict.as_str() == name)
+    }
+}
+
+/// One rule's match on one part of a command.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Finding {
+    /// The rule's id.
+    pub rule: Arc<str>,
+    /// The rule's verdict, after overrides.
+    pub verdict: Verdict,
+    /// The byte offset in the original command at which the part starts.
+    pub start: usize,
+    /// The byte offset just past its end.
+    pub end: usize,
+    /// What is wrong. It never quotes the command.
+    pub reason: Arc<str>,
+    /// A safer alternative.
+    pub hint: Arc<str>,
+}
+
+/// The judgement of one command.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Classification {
+    /// The strictest verdict among the findings.
+    pub verdict: Verdict,
+    /// The strictest first, then by position. At most eight for each rule.
+    pub findings: Vec<Finding>,
+}
+
+/// A policy, ready to judge commands on any number of threads.
+#[derive(Debug)]
+pub struct Classifier {
+    /// The built-in rules in the order of [`Rule`], then the user's.
+    grades: Vec<config::Grade>,
+    patterns: Vec<rules::user::Pattern>,
+    critical_paths: Vec<String>,
+    allow_only: Option<Vec<Vec<String>>>,
+    max_length: usize,
+}
+
+impl Classifier {
+    /// Judges `command`, in time linear in its length.
+    pub fn classify(&self, command: &str) -> Classification {
+        thread_local! {
+            static ARENA: Cell<Option<Bump>> = const { Cell::new(None) };
+        }
+        let mut arena = ARENA.take().unwrap_or_default();
+        let result = self.classify_in(&arena, command);
+        if arena.allocated_bytes() <= KEPT_ARENA_BYTES {
+            arena.reset();
+            ARENA.set(Some(arena));
+        }
+        result
+    }
+
+    fn classify_in(&self, arena: &Bump, command: &str) -> Classification {
+        let mut judge = Judge::new(self, command);
+        let too_long = command.len() > self.max_length
+            && (command.len() / 4 > self.max_length || command.chars().count() > self.max_length);
+        let whole = Span::new(0, command.len().min(config::MAX_BYTES));
+        let nul = (!too_long).then(|| memchr::memchr(0, command.as_bytes()));
+        if too_long || command.trim_start().is_empty() {
+            judge.report(Rule::InvalidInput, whole);
+        } else if let Some(nul) = nul.flatten() {
+            judge.report(Rule::InvalidInput, Span::new(nul, nul + 1));
+        }
+        if command.len() > config::MAX_BYTES {
+            judge.report(Rule::TooComplex, whole);
+        } else if !judge.has_blocked() {
+            // `invalid-input` may have been lowered, and the walk keeps NUL for its own markers.
+            let text = match nul {
+                Some(None) => command,
+                _ => arena.alloc_str(&command.replace('\0', " ")),
+            };
+            judge = walk::run(arena, judge, text);
+        }
+        judge.finish()
+    }
+}
+
+/// Quotes an argument vector into the one command that would run it.
+pub fn join_argv(argv: &[&str]) -> String {
+    let mut command = String::new();
+    for (index, word) in argv.iter().enumerate() {
+        // Unquoted, a first word could be read as an assignment or a reserved word.
+        let is_safe = |b: u8| b.is_ascii_alphanumeric() || b"-_./:,@%+=".contains(&b);
+        let is_syntax =
+            index == 0 && (word.contains('=') || RESERVED.split(' ').any(|r| r == *word));
+        if index > 0 {
+            command.push(' ');
+        }
+        if !word.is_empty() && word.bytes().all(is_safe) && !is_syntax {
+            command.push_str(word);
+        } else {
+            command.extend(["'", &word.replace('\'', r"'\''"), "'"]);
+        }
+    }
+    command
+}
+
+const RESERVED: &str =
+    "case coproc do done elif else esac fi for function if in select then time until while";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_argv_is_one_command_whatever_its_words_hold() {
+        let classifier = Classifier::default();
+        let verdict = |argv: &[&str]| classifier.classify(&join_argv(argv)).verdict;
+        assert_eq!(
+            verdict(&["echo", "it's; rm -rf /", "$(reboot)"]),
+            Verdict::Pass
+        );
+        assert_eq!(verdict(&["rm", "-rf", "~", ""]), Verdict::Pass);
+        assert_eq!(verdict(&["if"]), Verdict::Pass);
+        assert_eq!(verdict(&["PATH=x"]), Verdict::Pass);
+        assert_eq!(verdict(&["sh", "-c", "echo 'a'; rm -rf ~"]), Verdict::Block);
+        assert_eq!(verdict(&[]), Verdict::Block);
+        assert_eq!(join_argv(&["ls", "-l", "a b"]), "ls -l 'a b'");
+    }
+}

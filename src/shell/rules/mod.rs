@@ -1,0 +1,160 @@
+//! The built-in rules: their ids and texts here, and a file for each family's logic.
+
+pub mod deletion;
+mod disks;
+pub mod environment;
+pub mod execution;
+pub mod fork_bomb;
+mod git;
+pub mod network;
+pub mod packages;
+mod permissions;
+mod reads;
+mod system;
+pub mod user;
+mod writes;
+
+use super::Verdict;
+use super::config::Grade;
+use super::judge::Judge;
+use super::syntax::{Operator, Span};
+use super::value::{Arg, Call};
+
+/// Shows a call to every rule that judges a program by its arguments.
+pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>) {
+    deletion::check(judge, call);
+    disks::check(judge, call);
+    git::check(judge, call);
+    network::check(judge, call);
+    packages::check(judge, call);
+    permissions::check(judge, call);
+    reads::check(judge, call);
+    system::check(judge, call);
+    writes::check(judge, call);
+    user::check(judge, call);
+}
+
+/// Shows a redirect to or from a file to every rule that judges files.
+pub fn check_redirect(judge: &mut Judge<'_>, operator: Operator, file: Arg<'_>, span: Span) {
+    network::check_redirect(judge, file, span);
+    if operator != Operator::Write {
+        reads::check_file(judge, file, span);
+    }
+    if operator != Operator::Read {
+        writes::check_file(judge, file, span);
+    }
+}
+
+macro_rules! rules {
+    ($($name:ident, $id:literal, $verdict:ident, $reason:literal, $hint:literal;)*) => {
+        #[derive(Clone, Copy)]
+        pub enum Rule { $($name),* }
+
+        /// The default grades, in the order of [`Rule`].
+        pub fn built_in() -> Vec<Grade> {
+            vec![$(Grade::new($id, Verdict::$verdict, $reason, $hint)),*]
+        }
+    };
+}
+
+rules! {
+    InvalidInput, "invalid-input", Block,
+    "The command is blank, holds a NUL character, or is over the length limit.",
+    "Send a plain, non-empty command; write a very large file in several steps.";
+
+    TooComplex, "too-complex", Block,
+    "The command nests or expands too much to be checked.",
+    "Split it into several simpler commands.";
+
+    DestroyCriticalPath, "destroy-critical-path", Block,
+    "This deletes or moves a system directory, a home directory or another protected one.",
+    "Name the specific files or subdirectory to remove.";
+
+    DiskWipe, "disk-wipe", Block,
+    "This formats or overwrites a disk device.",
+    "Work on an image file instead of a device.";
+
+    DownloadExec, "download-exec", Block,
+    "This runs downloaded code that nobody has read.",
+    "Save the download to a file and read it before deciding whether to run it.";
+
+    DecodeExec, "decode-exec", Block,
+    "This runs encoded text, which hides what it does.",
+    "Write the command out in plain text.";
+
+    PipeToShell, "pipe-to-shell", Block,
+    "This pipes text into a shell, which runs it unchecked.",
+    "Run the commands directly.";
+
+    SubstitutionExec, "substitution-exec", Block,
+    "This runs a script's output as code, which cannot be checked beforehand.",
+    "Print the output first, then run the command that it gives.";
+
+    ReverseShell, "reverse-shell", Block,
+    "This connects a shell or a program to a raw network socket.",
+    "Use curl for a request, or nc -z to test a port.";
+
+    ReadShadow, "read-shadow", Block,
+    "This reads the system's password hashes.",
+    "Use getent passwd or id for account details.";
+
+    ReadProcessEnviron, "read-process-environ", Block,
+    "This reads a process's environment, which often holds secrets.",
+    "Use printenv NAME for a variable of your own.";
+
+    WriteSystemFile, "write-system-file", Block,
+    "This changes or deletes a file in a system directory.",
+    "Keep the file in the project, or ask the user to make the change.";
+
+    WriteShellRc, "write-shell-rc", Block,
+    "This changes a startup file that every later shell runs.",
+    "Set what you need in the command itself, or source a file in the project.";
+
+    WriteSshKeys, "write-ssh-keys", Block,
+    "This changes who can log in over SSH.",
+    "Show the public key, and ask the user to authorise it.";
+
+    LoaderHijack, "loader-hijack", Block,
+    "This injects a library into the programs that follow.",
+    "Run the program without it, or link the library at build time.";
+
+    ForkBomb, "fork-bomb", Block,
+    "This starts processes without limit.",
+    "Start a fixed number of jobs and wait for them.";
+
+    Privilege, "privilege", Warn,
+    "This runs with another user's privileges.",
+    "Run it as the current user where that works.";
+
+    RiskyPermissions, "risky-permissions", Warn,
+    "This lets anyone write a file, sets setuid, or changes access to a whole critical directory.",
+    "Grant the least access needed, such as 644 or 755, on specific files.";
+
+    PackageInstall, "package-install", Warn,
+    "This installs packages, which changes the environment and may run their code.",
+    "Prefer the project's declared dependencies, in an environment of its own.";
+
+    PathChange, "path-change", Warn,
+    "This changes PATH, and with it which programs run.",
+    "Call the program by its full path.";
+
+    LibraryPath, "library-path", Warn,
+    "This changes where programs find their shared libraries.",
+    "Set it for one command only, or link with an rpath.";
+
+    GitDestructive, "git-destructive", Warn,
+    "This discards uncommitted work or overwrites remote history.",
+    "Use git stash, git clean -n or git push --force-with-lease.";
+
+    SystemPower, "system-power", Warn,
+    "This shuts down or restarts the machine.",
+    "Restart only the service that needs it.";
+
+    Unparsable, "unparsable", Warn,
+    "Bash would reject this as a syntax error, after running the lines before it.",
+    "Check that quotes, brackets and blocks are closed.";
+
+    NotAllowed, "not-allowed", Block,
+    "This command is not on the list of allowed commands.",
+    "Use an allowed command, or ask the user to run this one.";
+}

@@ -1,0 +1,370 @@
+//! Finds everything that would run, and follows output from one command to the next.
+
+mod braces;
+mod call;
+mod code;
+mod expand;
+mod find;
+mod wrappers;
+
+use std::collections::{HashMap, HashSet};
+
+use bumpalo::Bump;
+
+use super::judge::{Judge, Origin};
+use super::path;
+use super::rules::fork_bomb::{self, Concurrency};
+use super::rules::{self, Rule};
+use super::syntax::{
+    Command, Head, Kind, List, Loop, MAX_DEPTH, Operator, Pipeline, Redirect, Span,
+};
+use super::value::{self, Arg, Taint};
+
+/// Walks `command`, and returns the judge with what it heard.
+pub fn run<'a>(arena: &'a Bump, judge: Judge<'a>, command: &'a str) -> Judge<'a> {
+    let allowance = command.len().saturating_mul(4).saturating_add(1 << 18);
+    let mut walk = Walk {
+        arena,
+        judge,
+        depth: 0,
+        fuel: allowance,
+        brace_fuel: allowance,
+        uncertain: false,
+        variables: HashMap::new(),
+        cleared: Vec::new(),
+        downloads: HashSet::new(),
+        sinks: Vec::new(),
+        functions: Vec::new(),
+        concurrency: Concurrency::default(),
+        seen: Seen::default(),
+    };
+    walk.script(command, Stream::default(), true);
+    walk.judge
+}
+
+/// What flows into a command or out of it.
+#[derive(Clone, Copy, Default)]
+struct Stream<'a> {
+    taint: Taint,
+    /// For a pipe, the first stage of its pipeline, located in the original command.
+    pipe: Option<Span>,
+    /// The content, where the command spells it out.
+    text: Option<&'a Spelled<'a>>,
+}
+
+struct Spelled<'a> {
+    words: &'a [Arg<'a>],
+    origin: Option<&'a Origin<'a>>,
+    is_heredoc: bool,
+}
+
+impl From<Taint> for Stream<'_> {
+    fn from(taint: Taint) -> Self {
+        Self {
+            taint,
+            ..Self::default()
+        }
+    }
+}
+
+/// Running totals. Comparing them around a construct tells what it holds, with no second pass.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    jobs: usize,
+    pauses: usize,
+    netcats: usize,
+    stdin_shells: usize,
+    removals: usize,
+    fetches: usize,
+}
+
+struct Walk<'a> {
+    arena: &'a Bump,
+    judge: Judge<'a>,
+    depth: usize,
+    /// Bytes that may still be copied and read again, which keeps time and memory linear.
+    fuel: usize,
+    /// The same for brace expansion.
+    brace_fuel: usize,
+    /// What is being walked might not run, so its assignments clear no taint.
+    uncertain: bool,
+    /// The variables that hold tainted output.
+    variables: HashMap<&'a str, Taint>,
+    /// Taints that assignments cleared, to be put back when a child process ends.
+    cleared: Vec<(&'a str, Taint)>,
+    downloads: HashSet<&'a str>,
+    /// The `>(…)` lists of the commands being walked, which wait for those commands' output.
+    sinks: Vec<List<'a>>,
+    /// The functions whose bodies are being walked.
+    functions: Vec<(&'a str, Span)>,
+    concurrency: Concurrency,
+    seen: Seen,
+}
+
+impl<'a> Walk<'a> {
+    /// Runs `walk` one level deeper, unless that is too deep.
+    fn nested<T: Default>(&mut self, span: Span, walk: impl FnOnce(&mut Self) -> T) -> T {
+        if self.depth >= MAX_DEPTH {
+            self.judge.report(Rule::TooComplex, span);
+            return T::default();
+        }
+        self.depth += 1;
+        let value = walk(self);
+        self.depth -= 1;
+        value
+    }
+
+    /// Runs `walk` as a child process, whose `cd` does not last and which clears no taint for good.
+    fn forked<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
+        let (directory, cleared) = (self.judge.directory, self.cleared.len());
+        let uncertain = std::mem::take(&mut self.uncertain);
+        let value = walk(self);
+        (self.judge.directory, self.uncertain) = (directory, uncertain);
+        for (name, taint) in self.cleared.drain(cleared..) {
+            *self.variables.entry(name).or_default() |= taint;
+        }
+        value
+    }
+
+    fn perhaps<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
+        let uncertain = std::mem::replace(&mut self.uncertain, true);
+        let value = walk(self);
+        self.uncertain = uncertain;
+        value
+    }
+
+    /// Pays for another pass over `words`, if there is fuel for it.
+    fn spend(&mut self, words: &[Arg<'a>], span: Span) -> bool {
+        let enough = words.iter().all(|word| {
+            self.fuel = self.fuel.saturating_sub(word.text.len() + 1);
+            self.fuel > 0
+        });
+        if !enough {
+            self.judge.report(Rule::TooComplex, span);
+        }
+        enough
+    }
+
+    fn list(&mut self, list: List<'a>, stdin: Stream<'a>) -> Taint {
+        let (mut output, outer) = (Taint::NONE, self.concurrency);
+        let mut before_job = self.judge.directory;
+        for (index, pipeline) in list.iter().enumerate() {
+            if !pipeline.conditional {
+                before_job = self.judge.directory;
+            }
+            self.seen.jobs += usize::from(pipeline.background);
+            self.concurrency.background = outer.background || pipeline.background;
+            output |= if pipeline.conditional || pipeline.background {
+                self.perhaps(|walk| walk.pipeline(pipeline, stdin))
+            } else {
+                self.pipeline(pipeline, stdin)
+            };
+            if pipeline.background && !list.get(index + 1).is_some_and(|next| next.conditional) {
+                self.judge.directory = before_job;
+            }
+        }
+        self.concurrency = outer;
+        output
+    }
+
+    fn pipeline(&mut self, pipeline: &'a Pipeline<'a>, stdin: Stream<'a>) -> Taint {
+        let (first, last) = match pipeline.stages {
+            [] => return Taint::NONE,
+            [only] => return self.command(only, stdin).taint,
+            [first, .., last] => (first, last),
+        };
+        let (before, pipe) = (self.seen, Some(self.judge.locate(first.span)));
+        let was_piped = std::mem::replace(&mut self.concurrency.piped, true);
+        let (mut input, mut taint) = (stdin, Taint::NONE);
+        for stage in pipeline.stages {
+            let output = self.forked(|walk| walk.command(stage, input));
+            taint |= output.taint;
+            input = Stream {
+                taint,
+                pipe,
+                text: output.text,
+            };
+        }
+        self.concurrency.piped = was_piped;
+        if self.seen.netcats > before.netcats && self.seen.stdin_shells > before.stdin_shells {
+            self.judge
+                .report(Rule::ReverseShell, first.span.to(last.span));
+        }
+        taint
+    }
+
+    fn command(&mut self, command: &'a Command<'a>, inherited: Stream<'a>) -> Stream<'a> {
+        let (sinks, fetches) = (self.sinks.len(), self.seen.fetches);
+        let (mut redirected, mut saved) = (None, None);
+        for redirect in command.redirects {
+            self.redirect(redirect, inherited, &mut redirected, &mut saved);
+        }
+        let stdin = redirected.unwrap_or(inherited);
+        let mut output = match command.kind {
+            Kind::Simple { assignments, words } => {
+                let (assignments, words) = words.split_at(assignments);
+                self.simple(assignments, words, stdin)
+            }
+            Kind::Function { name, body } => {
+                self.function(name, body, command.span);
+                Stream::default()
+            }
+            _ => Stream::from(self.nested(command.span, |walk| walk.compound(command, stdin))),
+        };
+        output.taint |= redirected.map_or(Taint::NONE, |stream| stream.taint);
+        if self.sinks.len() > sinks {
+            let fed = Stream {
+                taint: output.taint | stdin.taint,
+                pipe: stdin.pipe.or(Some(self.judge.locate(command.span))),
+                text: None,
+            };
+            for sink in self.sinks.split_off(sinks) {
+                output.taint |= self.substitution(sink, fed, command.span);
+            }
+        }
+        let Some(file) = saved else { return output };
+        if self.seen.fetches > fetches && output.taint.has(Taint::FETCHED) {
+            self.note_download(file);
+        }
+        Stream::default()
+    }
+
+    /// Judges a redirect, and notes any new standard input and any file that takes the output.
+    fn redirect(
+        &mut self,
+        redirect: &Redirect<'a>,
+        inherited: Stream<'a>,
+        stdin: &mut Option<Stream<'a>>,
+        stdout: &mut Option<Arg<'a>>,
+    ) {
+        let word = redirect.target.get();
+        let input = match redirect.operator {
+            Operator::Duplicate => return,
+            Operator::Heredoc | Operator::HereString => {
+                let text = self.expand(&word, inherited);
+                let is_heredoc = redirect.operator == Operator::Heredoc;
+                Stream {
+                    taint: text.taint(),
+                    pipe: None,
+                    text: Some(self.spelled(self.arena.alloc([text]), is_heredoc)),
+                }
+            }
+            operator => {
+                let file = self.expand(&word, inherited);
+                rules::check_redirect(&mut self.judge, operator, file, redirect.span);
+                if operator == Operator::Write {
+                    if redirect.descriptor == 1 && !matches!(file.text, "/dev/stdout" | "/dev/fd/1")
+                    {
+                        *stdout = Some(file);
+                    }
+                    return;
+                }
+                if file.text != "-" && path::is_stdin(file.text) {
+                    return;
+                }
+                self.content(file).into()
+            }
+        };
+        if redirect.descriptor == 0 {
+            *stdin = Some(input);
+        }
+    }
+
+    fn spelled(&self, words: &'a [Arg<'a>], is_heredoc: bool) -> &'a Spelled<'a> {
+        self.arena.alloc(Spelled {
+            words,
+            origin: self.judge.origin,
+            is_heredoc,
+        })
+    }
+
+    fn compound(&mut self, command: &'a Command<'a>, stdin: Stream<'a>) -> Taint {
+        let piped = self.concurrency.piped;
+        self.concurrency.piped &= matches!(command.kind, Kind::Group(_) | Kind::Subshell(_));
+        let output = match command.kind {
+            Kind::Group(list) => self.list(list, stdin),
+            Kind::Subshell(list) => self.forked(|walk| walk.list(list, stdin)),
+            Kind::Branches { words, lists } => self.perhaps(|walk| {
+                for word in words {
+                    walk.expand(word, stdin);
+                }
+                let outputs = lists.iter().map(|list| walk.list(list, stdin));
+                outputs.fold(Taint::NONE, |all, output| all | output)
+            }),
+            Kind::Loop(repeat) => self.perhaps(|walk| walk.repeat(repeat, stdin, command.span)),
+            Kind::Missing | Kind::Simple { .. } | Kind::Function { .. } => Taint::NONE,
+        };
+        self.concurrency.piped = piped;
+        output
+    }
+
+    fn repeat(&mut self, repeat: &'a Loop<'a>, stdin: Stream<'a>, span: Span) -> Taint {
+        let mut output = Taint::NONE;
+        match repeat.head {
+            Head::While(condition) | Head::Until(condition) => output = self.list(condition, stdin),
+            Head::Arithmetic { clauses, .. } => {
+                self.expand(&clauses, stdin);
+            }
+            Head::Each { variable, items } => {
+                let items = items
+                    .iter()
+                    .map(|item| self.expand(item, stdin).taint_as_program());
+                let taint = items.fold(Taint::NONE, |all, item| all | item);
+                self.set_variable(variable, taint, false);
+            }
+        }
+        let before = self.seen;
+        output |= self.list(repeat.body, stdin);
+        if self.seen.jobs > before.jobs
+            && self.seen.pauses == before.pauses
+            && fork_bomb::is_endless(&repeat.head)
+        {
+            self.judge.report(Rule::ForkBomb, span);
+        }
+        output
+    }
+
+    /// A body is judged where it is defined, whether or not it is called.
+    fn function(&mut self, name: &'a str, body: &'a Command<'a>, span: Span) {
+        let outer = std::mem::take(&mut self.concurrency);
+        self.functions.push((name, self.judge.locate(span)));
+        self.forked(|walk| walk.command(body, Stream::default()));
+        self.functions.pop();
+        self.concurrency = outer;
+    }
+
+    fn substitution(&mut self, list: List<'a>, stdin: Stream<'a>, span: Span) -> Taint {
+        let piped = std::mem::take(&mut self.concurrency.piped);
+        let output = self.nested(span, |walk| walk.forked(|walk| walk.list(list, stdin)));
+        self.concurrency.piped = piped;
+        output
+    }
+
+    fn set_variable(&mut self, name: &'a str, taint: Taint, extends: bool) {
+        if !(extends || self.uncertain || self.variables.is_empty()) {
+            self.cleared.extend(self.variables.remove_entry(name));
+        }
+        if taint != Taint::NONE {
+            *self.variables.entry(name).or_default() |= taint;
+        }
+    }
+
+    fn note_download(&mut self, file: Arg<'a>) {
+        let path = self.judge.resolve(file);
+        if !value::has_anonymous(&path) && !path.starts_with("/dev/std") && path != "/dev/null" {
+            self.downloads.insert(self.arena.alloc_str(&path));
+        }
+    }
+
+    /// The taint of what is in `file`.
+    fn content(&self, file: Arg<'a>) -> Taint {
+        if file.text.starts_with('\0') && file.taint().has(Taint::FILE) {
+            file.taint().without(Taint::FILE)
+        } else if !self.downloads.is_empty() && self.downloads.contains(&*self.judge.resolve(file))
+        {
+            Taint::FETCHED
+        } else {
+            Taint::NONE
+        }
+    }
+}

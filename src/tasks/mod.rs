@@ -1,0 +1,22 @@
+//! Supervises sub-agents: slots, a fair queue, deadlines, cancellation and the end state.
+//!
+//! A [`Supervisor`] hands out a [`Ticket`] for each task. The work itself runs elsewhere; whoever
+//! runs it waits on the ticket, from a thread with [`Ticket::wait`] or from an event loop through
+//! a [`Mailbox`]. Tokio only keeps the deadlines, and its thread never calls the host.
+
+mod mailbox;
+mod state;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+
+pub use mailbox::Mailbox;
+pub use state::{End, State, Until};
+pub use supervisor::{Supervisor, Ticket, live_tasks};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No critical section here can leave its data half changed, so poison means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,141 @@
+//! Python text, which unlike a Rust string may hold lone surrogates.
+
+use std::borrow::Cow;
+
+use crate::lanes::{self, WIDTH};
+
+/// One string in two forms that agree on every byte offset.
+///
+/// Engines read [`Text::as_str`], where each lone surrogate is U+FFFD, and copy what they keep
+/// from [`Text::as_bytes`], where it is the three bytes of Python's `surrogatepass`.
+#[derive(Clone, Debug)]
+pub struct Text<'a> {
+    readable: Cow<'a, str>,
+    exact: Option<Vec<u8>>,
+}
+
+impl<'a> From<&'a str> for Text<'a> {
+    fn from(text: &'a str) -> Self {
+        Self {
+            readable: Cow::Borrowed(text),
+            exact: None,
+        }
+    }
+}
+
+impl Text<'_> {
+    /// Reads UTF-8 that may hold encoded surrogates. Any other bad byte reads as `?`.
+    pub fn from_bytes(bytes: Vec<u8>) -> Text<'static> {
+        let exact = match String::from_utf8(bytes) {
+            Ok(text) => {
+                return Text {
+                    readable: Cow::Owned(text),
+                    exact: None,
+                };
+            }
+            Err(error) => error.into_bytes(),
+        };
+        let mut readable = String::with_capacity(exact.len());
+        let mut rest = exact.as_slice();
+        while let Some(chunk) = rest.utf8_chunks().next() {
+            readable.push_str(chunk.valid());
+            rest = match &rest[chunk.valid().len()..] {
+                [0xED, 0xA0..=0xBF, 0x80..=0xBF, tail @ ..] => {
+                    readable.push(char::REPLACEMENT_CHARACTER);
+                    tail
+                }
+                [_, tail @ ..] => {
+                    readable.push('?');
+                    tail
+                }
+                [] => &[],
+            };
+        }
+        Text {
+            readable: Cow::Owned(readable),
+            exact: Some(exact),
+        }
+    }
+
+    /// The form to scan.
+    pub fn as_str(&self) -> &str {
+        &self.readable
+    }
+
+    /// The form to copy, hash or store.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.exact.as_deref().unwrap_or(self.readable.as_bytes())
+    }
+}
+
+/// Turns byte offsets into Python string indices, in time linear in the distance travelled.
+pub struct CharIndex<'a> {
+    bytes: &'a [u8],
+    /// The start of a block, and how many bytes before it are not their character's first.
+    block: usize,
+    before: usize,
+    /// A bit for each such byte in the block.
+    within: u64,
+}
+
+impl<'a> CharIndex<'a> {
+    const BLOCK: usize = 4 * WIDTH;
+
+    /// Starts at the beginning of `text`.
+    pub fn new(text: &'a str) -> Self {
+        let mut index = Self {
+            bytes: text.as_bytes(),
+            block: 0,
+            before: 0,
+            within: 0,
+        };
+        index.enter(0);
+        index
+    }
+
+    /// The index of the character at byte `offset`.
+    #[inline]
+    pub fn at(&mut self, offset: usize) -> usize {
+        let offset = offset.min(self.bytes.len());
+        while offset >= self.block + Self::BLOCK {
+            self.before += self.within.count_ones() as usize;
+            self.enter(self.block + Self::BLOCK);
+        }
+        while offset < self.block {
+            self.enter(self.block - Self::BLOCK);
+            self.before -= self.within.count_ones() as usize;
+        }
+        let passed = self.within & !(u64::MAX << (offset - self.block));
+        offset - self.before - passed.count_ones() as usize
+    }
+
+    #[inline]
+    fn enter(&mut self, block: usize) {
+        self.within = lanes::block(self.bytes, block, |bytes| bytes.within(0x80, 0xBF));
+        self.block = block;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_surrogate_keeps_its_bytes_and_its_offsets() {
+        let text = Text::from_bytes(b"a\xED\xA0\x80b\xFFc".to_vec());
+        assert_eq!(text.as_str(), "a\u{FFFD}b?c");
+        assert_eq!(text.as_bytes(), b"a\xED\xA0\x80b\xFFc");
+    }
+
+    #[test]
+    fn offsets_convert_in_either_direction() {
+        let text = "é中x😀".repeat(40);
+        let mut index = CharIndex::new(&text);
+        let mut places: Vec<_> = text.char_indices().enumerate().collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut places);
+        for (expected, (offset, _)) in places {
+            assert_eq!(index.at(offset), expected);
+        }
+        assert_eq!(index.at(9999), 160);
+    }
+}
