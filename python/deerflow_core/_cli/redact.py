@@ -1,0 +1,183 @@
+"""`deerflow-core redact`: files or standard input, with their values replaced."""
+
+import argparse
+import codecs
+import io
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, cast, get_args
+
+from deerflow_core._cli._files import opened
+from deerflow_core._errors import ConfigError, PIIBlockedError
+from deerflow_core._pii import DEFAULT_TYPES, Redactor, Strategy
+from deerflow_core._terminal import printable
+
+_CHUNK = 1 << 20
+_PROGRESS_SECONDS = 1.0
+_KEY_VARIABLE = "DEERFLOW_REDACT_KEY"
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="default, or -: standard input")
+    add("--json", action="store_true", help="print each finding, without its value, as JSON")
+    add(
+        "--types",
+        default=",".join(DEFAULT_TYPES),
+        metavar="TYPE,...",
+        help=f"of {', '.join(DEFAULT_TYPES)} (the default) and url",
+    )
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    names = ", ".join(get_args(Strategy))
+    add("--strategy", metavar="[TYPE=]NAME", help=f"{names} (default: redact)", **repeated)
+    add("--allow", metavar="VALUE", help="leave this value, *@domain or network", **repeated)
+    add("--term", metavar="TEXT", help="hide this text too", **repeated)
+    add("--pattern", metavar="TYPE=REGEX", help="hide what this matches too", **repeated)
+    parser.epilog = (
+        f"${_KEY_VARIABLE} keys hashes and placeholders. "
+        "Exits with 1 if a blocked type was found, and 2 on any other failure."
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    redactor, strategies = _redactor(arguments), _strategies(arguments)
+    status = 0
+    for name in arguments.files or ["-"]:
+        try:
+            with opened(name) as file:
+                source = _Source(name, cast(io.BufferedReader, file))
+                if not arguments.json:
+                    _rewrite(redactor, source)
+                    continue
+                for kind in _report(redactor, source):
+                    if strategies.get(kind, strategies.get("*")) == "block":
+                        status = max(status, 1)
+        except BrokenPipeError:
+            raise
+        except (OSError, UnicodeError, PIIBlockedError) as error:
+            reason = getattr(error, "strerror", None) or getattr(error, "reason", error)
+            print(printable(f"deerflow-core: {name}: {reason}"), file=sys.stderr)
+            status = max(status, 1 if isinstance(error, PIIBlockedError) else 2)
+    return status
+
+
+def _strategies(arguments: argparse.Namespace) -> dict[str, Any]:
+    pairs = (option.rpartition("=") for option in arguments.strategy)
+    return {kind or "*": name for kind, _, name in pairs}
+
+
+def _redactor(arguments: argparse.Namespace) -> Redactor:
+    types = arguments.types.replace(",", " ").split()
+    if not (types or arguments.term or arguments.pattern):
+        # As an unset shell variable leaves it. The output would pass for redacted.
+        raise ConfigError("--types is empty, and there is no --term or --pattern: nothing to find")
+    patterns = {}
+    for option in arguments.pattern:
+        kind, equals, pattern = option.partition("=")
+        if not equals or kind in patterns:
+            raise ConfigError("--pattern takes TYPE=REGEX, once for each type")
+        patterns[kind] = pattern
+    return Redactor(
+        types=types,
+        strategy=_strategies(arguments),
+        allow=arguments.allow,
+        terms=arguments.term,
+        patterns=patterns,
+        key=os.fsencode(os.environ.get(_KEY_VARIABLE, "")) or None,
+    )
+
+
+class _Source:
+    """A file as pieces of text that encode back to the very same bytes."""
+
+    def __init__(self, name: str, file: io.BufferedReader) -> None:
+        self.name = name
+        self._file = file
+        head = file.read1(_CHUNK)
+        while len(head) < 4 and (more := file.read1(_CHUNK)):
+            head += more
+        self.mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
+        self._head = head[len(self.mark) :]
+        self._encoding = _MARKS.get(self.mark) or _unmarked_encoding(head[:4096])
+        self._errors = "surrogateescape" if self._encoding == "utf-8" else "surrogatepass"
+        self.remainder = b""
+        """The bytes of a last character that was cut short."""
+
+    def encode(self, text: str) -> bytes:
+        return text.encode(self._encoding, self._errors)
+
+    def __iter__(self) -> Iterator[str]:
+        decoder = codecs.getincrementaldecoder(self._encoding)(self._errors)
+        size = os.path.getsize(self.name) if self.name != "-" else 0
+        # On a terminal that also shows the output, progress would be mixed into it.
+        watched = sys.stderr.isatty() and not sys.stdout.isatty()
+        done, shown, last = 0, False, time.monotonic()
+        try:
+            for chunk in chain([self._head], iter(lambda: self._file.read1(_CHUNK), b"")):
+                yield decoder.decode(chunk)
+                done += len(chunk)
+                if watched and time.monotonic() - last >= _PROGRESS_SECONDS:
+                    total = f" of {size / 1e6:,.0f}" if size else ""
+                    line = f"{printable(self.name)}: {done / 1e6:,.0f}{total} MB"
+                    print(f"\r{line}", end="", file=sys.stderr, flush=True)
+                    shown, last = True, time.monotonic()
+        finally:
+            if shown:
+                print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        self.remainder = decoder.getstate()[0]
+
+
+def _unmarked_encoding(head: bytes) -> str:
+    """UTF-16 with no byte order mark shows as a zero in every other byte."""
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if max(even, odd) * 8 < len(head) or max(even, odd) <= 4 * min(even, odd):
+        return "utf-8"
+    return "utf-16-be" if even > odd else "utf-16-le"
+
+
+def _rewrite(redactor: Redactor, source: _Source) -> None:
+    stream, output = redactor.stream(), sys.stdout.buffer
+    output.write(source.mark)
+    for text in source:
+        output.write(source.encode(stream.feed(text)))
+        output.flush()
+    output.write(source.encode(stream.finish()) + source.remainder)
+
+
+def _report(redactor: Redactor, source: _Source) -> set[str]:
+    """Prints each finding, and returns their types."""
+    stream, found = redactor.stream(), set()
+    offset, line, line_start = 0, 1, 0
+    for chunk in chain(source, [None]):
+        text, spans = stream._find(chunk)
+        counted = 0
+        for span in [*spans, None]:
+            at = len(text) if span is None else span.start
+            if breaks := text.count("\n", counted, at):
+                line, line_start = line + breaks, offset + text.rindex("\n", counted, at) + 1
+            counted = at
+            if span is not None:
+                found.add(span.type)
+                finding = {
+                    "file": source.name,
+                    "type": span.type,
+                    "line": line,
+                    "column": offset + at - line_start + 1,
+                    "start": offset + at,
+                    "end": offset + span.end,
+                }
+                print(json.dumps(finding))
+        offset += len(text)
+        sys.stdout.flush()
+    return found

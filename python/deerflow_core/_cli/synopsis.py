@@ -1,0 +1,22 @@
+"""`deerflow-core synopsis`: prints the preview that a model would get of a file."""
+
+import argparse
+import sys
+
+from deerflow_core._cli._files import read_text
+from deerflow_core._output import synopsis
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", default="-", help="default: standard input")
+    parser.add_argument("--max-chars", type=int, default=4000, metavar="N", help="default: 4000")
+    parser.add_argument("--encoding", help="default: UTF-8, or what a byte order mark says")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    text, guessed = read_text(arguments.file, arguments.encoding)
+    found = synopsis(text, max_chars=arguments.max_chars)
+    if guessed and found.kind != "binary":
+        print(f"deerflow-core: not UTF-8; {guessed}. Use --encoding to choose.", file=sys.stderr)
+    print(found)
+    return 0

@@ -1,0 +1,48 @@
+"""`deerflow-core tokens`: counts tokens in files, as `wc` counts words."""
+
+import argparse
+import sys
+
+from deerflow_core._cli._files import read_text
+from deerflow_core._errors import ConfigError, InputLimitError
+from deerflow_core._terminal import printable
+from deerflow_core._tokens import TokenCounter
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help="default, or -: standard input")
+    parser.add_argument(
+        "--encoding",
+        choices=("o200k_base", "cl100k_base"),
+        default="o200k_base",
+        help="the tokenizer; default: %(default)s",
+    )
+    parser.add_argument("--charset", help="default: UTF-8, or what a byte order mark says")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    counter = TokenCounter(arguments.encoding)
+    names = arguments.files or ["-"]
+    rows = []
+    for name in names:
+        try:
+            text, guessed = read_text(name, arguments.charset)
+        except OSError as error:
+            _complain(name, error.strerror or str(error))
+        except (ConfigError, InputLimitError) as error:
+            _complain(name, str(error))
+        else:
+            if guessed:
+                _complain(name, f"not UTF-8; {guessed}. Use --charset to choose.")
+            rows.append((counter.count(text.removeprefix("\ufeff")), name))
+    failed = len(rows) < len(names)
+    if len(names) > 1:
+        rows.append((sum(count for count, _ in rows), "total"))
+    for count, name in rows:
+        width = len(str(rows[-1][0]))
+        print(f"{count:>{width}} {printable(name)}" if arguments.files else count)
+    return 2 if failed else 0
+
+
+def _complain(name: str, problem: str) -> None:
+    print(printable(f"deerflow-core: {name}: {problem}"), file=sys.stderr)

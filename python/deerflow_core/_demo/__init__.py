@@ -1,0 +1,1 @@
+"""`deerflow-core demo`: a guarded lead and three sub-agents survey a directory."""

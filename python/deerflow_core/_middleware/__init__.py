@@ -1,0 +1,1 @@
+"""LangChain middleware: one file a class, and the reading of config files."""

@@ -1,0 +1,1 @@
+"""The parts of `PIIRedactionMiddleware`: replies, streams, and models that others call."""

@@ -1,0 +1,66 @@
+"""`restore_stream`, which tells the steps behind one stream to put real values in its tokens."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from contextvars import ContextVar
+from typing import TypeVar, overload
+
+T = TypeVar("T")
+
+RESTORING: ContextVar[bool] = ContextVar("deerflow_core.restoring", default=False)
+
+
+@overload
+def restore_stream(stream: AsyncIterable[T], /) -> AsyncIterator[T]: ...
+@overload
+def restore_stream(stream: Iterable[T], /) -> Iterator[T]: ...
+def restore_stream(stream: Iterable[T] | AsyncIterable[T], /) -> Iterator[T] | AsyncIterator[T]:
+    """An agent's stream, with real values in place of placeholders in the model's tokens.
+
+    `stream` is what `agent.stream` or `agent.astream` returned, in any mode, not yet read.
+    Secrets stay hidden.
+    """
+    if isinstance(stream, AsyncIterable):
+        return _apull(aiter(stream))
+    if not isinstance(stream, Iterable) or iter(stream) is not stream:
+        raise TypeError(
+            "restore_stream takes what agent.stream() or agent.astream() returns, before it is "
+            f"read, not a {type(stream).__name__}"
+        )
+    return _pull(iter(stream))
+
+
+# A graph runs only while its stream is read, and its steps inherit the reader's context.
+
+
+def _pull(stream: Iterator[T]) -> Iterator[T]:
+    try:
+        while True:
+            token = RESTORING.set(True)
+            try:
+                item = next(stream)
+            except StopIteration:
+                return
+            finally:
+                RESTORING.reset(token)
+            yield item
+    finally:
+        if hasattr(stream, "close"):
+            stream.close()
+
+
+async def _apull(stream: AsyncIterator[T]) -> AsyncIterator[T]:
+    try:
+        while True:
+            # Set back, not reset: an abandoned task is closed in another context.
+            before = RESTORING.get()
+            RESTORING.set(True)
+            try:
+                item = await anext(stream)
+            except StopAsyncIteration:
+                return
+            finally:
+                RESTORING.set(before)
+            yield item
+    finally:
+        if hasattr(stream, "aclose"):
+            await stream.aclose()

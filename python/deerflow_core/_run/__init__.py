@@ -1,0 +1,1 @@
+"""One agent's run: what it saves (`state`), what it holds (`scope`) and the guards' path."""

@@ -1,0 +1,117 @@
+"""Our keys in graph state. `docs/state.md` describes the format."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NotRequired, Self
+
+from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
+from langgraph.channels import BaseChannel
+from langgraph.types import Overwrite
+
+from deerflow_core._errors import StateError
+
+VERSION = 1
+RUN = "deerflow_run"
+RECEIPTS = "deerflow_receipts"
+PRIVATE = "deerflow_private"
+KEYS = frozenset({RUN, RECEIPTS, PRIVATE})
+
+Record = dict[str, Any]
+
+
+class Fields(BaseChannel[Record, Record, Record]):
+    """A record. A write replaces `field`, and with `+field` extends a list or updates a dict.
+
+    LangGraph copies every channel twice a step, and its own reducer channel is slow to copy.
+
+    `held` is for objects of one invocation. LangGraph builds each invocation's channels afresh and
+    drops them however it ends. That spares us a registry of runs, and ids to key one by.
+    """
+
+    __slots__ = ("held", "value")
+
+    def __init__(self, typ: Any, key: str = "", value: Record | None = None) -> None:
+        self.typ = typ
+        self.key = key
+        self.value = value or {}
+        self.held: dict[str, Any] = {}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fields)
+
+    @property
+    def ValueType(self) -> Any:
+        return self.typ
+
+    UpdateType = ValueType
+
+    def copy(self) -> Self:
+        copy = object.__new__(type(self))
+        copy.typ, copy.key, copy.value, copy.held = self.typ, self.key, self.value, self.held
+        return copy
+
+    def from_checkpoint(self, checkpoint: object) -> Self:
+        return type(self)(self.typ, self.key, checkpoint if isinstance(checkpoint, dict) else None)
+
+    def get(self) -> Record:
+        return self.value
+
+    checkpoint = get
+
+    def is_available(self) -> bool:
+        return True
+
+    def update(self, values: Sequence[Record | Overwrite]) -> bool:
+        if not values:
+            return False
+        # Never changed in place: a checkpoint may still be on its way to the saver.
+        merged = dict(self.value)
+        for update in values:
+            if isinstance(update, Overwrite):
+                merged = dict(update.value)
+                continue
+            for field, value in update.items():
+                if field.startswith("+"):
+                    field = field[1:]
+                    if old := merged.get(field):
+                        value = old | value if isinstance(value, dict) else old + value
+                merged[field] = value
+        self.value = merged
+        return True
+
+
+def checked(key: str, record: object) -> Record:
+    """`record`, if this release can read it. A missing one reads as empty."""
+    if not record:
+        return {}
+    if not isinstance(record, dict):
+        raise StateError(f"{key} in the graph's state is a {type(record).__name__}, not a dict")
+    if record.get("version") != VERSION:
+        raise StateError(
+            f"{key} in the graph's state has format version {record.get('version')!r}, and this "
+            f"release reads version {VERSION}. Upgrade deerflow-core."
+        )
+    return record
+
+
+class Writes(dict[str, Any]):
+    """One step's update. Each key is written once, so the `updates` stream keeps its shape."""
+
+    def record(self, key: str) -> Record:
+        record: Record = self.setdefault(key, {"version": VERSION})
+        return record
+
+    def extend(self, key: str, field: str, items: Sequence[Any]) -> None:
+        if items:
+            self.record(key).setdefault("+" + field, []).extend(items)
+
+    def include(self, key: str, field: str, entries: Mapping[str, Any]) -> None:
+        if entries:
+            self.record(key).setdefault("+" + field, {}).update(entries)
+
+
+class GuardState(AgentState[Any]):
+    """An agent's state, with our keys."""
+
+    deerflow_run: NotRequired[Annotated[dict[str, Any], Fields, OmitFromInput]]
+    deerflow_receipts: NotRequired[Annotated[dict[str, Any], Fields, OmitFromInput]]
+    deerflow_private: NotRequired[Annotated[dict[str, Any], Fields, PrivateStateAttr]]

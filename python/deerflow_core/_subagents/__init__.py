@@ -1,0 +1,1 @@
+"""Delegation: specs, the `task` tool, and running a child."""

@@ -1,0 +1,55 @@
+"""What the lead is told about delegating."""
+
+from collections.abc import Iterable
+from typing import Any
+
+TASK_DESCRIPTION = """\
+Hand a piece of work to a sub-agent, and get its answer back. A sub-agent is stateless: it sees \
+only your brief, so give it the goal, the facts it needs and the form of answer you want. It \
+answers once, and only to you; the user does not see its answer.
+
+Sub-agents:
+{available_agents}"""
+
+GUIDANCE = """\
+## Delegating with `task`
+Split large work into independent parts, send them as parallel `task` calls in one reply, then \
+combine the answers yourself. Do simple or step-by-step work directly, and settle an unclear \
+request with the user before you delegate it.{limits}
+
+Sub-agents:
+{available_agents}"""
+
+_TYPE = {"type": "string", "description": "The sub-agent's name"}
+_BRIEF = {"type": "string", "description": "The whole brief"}
+_LABEL = {"type": "string", "description": "A label of a few words, for display"}
+ARGUMENTS = {
+    "deepagents": {"description": _BRIEF, "subagent_type": _TYPE},
+    "deerflow": {"description": _LABEL, "prompt": _BRIEF, "subagent_type": _TYPE},
+}
+
+
+def schema(dialect: str) -> dict[str, Any]:
+    arguments = ARGUMENTS[dialect]
+    return {"type": "object", "properties": arguments, "required": list(arguments)}
+
+
+def roster(agents: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- {name}: {description}" for name, description in agents)
+
+
+def limits(concurrent: int | None, per_response: int | None, per_run: int | None) -> str:
+    sentences = [
+        concurrent and f"Up to {concurrent} tasks run at once, and the rest wait their turn.",
+        per_response
+        and f"Make at most {per_response} `task` calls in one reply; send more in later batches.",
+        per_run and f"You have {per_run} tasks for this request in all.",
+    ]
+    return "".join(f" {sentence}" for sentence in sentences if sentence)
+
+
+def fill(template: str, **values: str) -> str:
+    """Unlike `str.format`, leaves any other braces in a user's template alone."""
+    for name, value in values.items():
+        template = template.replace(f"{{{name}}}", value)
+    return template

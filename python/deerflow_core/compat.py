@@ -1,0 +1,8 @@
+"""Stand-ins for other projects' classes, so that migrating is one changed import."""
+
+# LangChain's own, so that an `except` clause works with either import.
+from langchain.agents.middleware import PIIDetectionError, PIIMatch, RedactionRule
+
+from deerflow_core._middleware.pii_compat import PIIMiddleware
+
+__all__ = ["PIIDetectionError", "PIIMatch", "PIIMiddleware", "RedactionRule"]
