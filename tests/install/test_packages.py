@@ -1,0 +1,100 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+DEPENDENCIES = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+FLOORS = dict(re.match(r"([\w-]+)>=([\d.]+)", one).groups() for one in DEPENDENCIES)
+# LangChain and LangGraph set these floors, and we import from both.
+INDIRECT = ("langchain-core", "langgraph-checkpoint")
+
+pytestmark = pytest.mark.timeout(1800)
+
+
+def check_demo(env):
+    folder = env.folder / "surveyed"
+    folder.mkdir()
+    (folder / "plans.txt").write_text("TODO: water the ferns\nAsk maria.silva@gmail.com\n")
+    shown = env.read("deerflow-core", "demo", folder)
+    assert "plans.txt" in shown
+    assert "water the ferns" in shown
+    assert "maria.silva" not in shown
+    code = "from deerflow_core import _native as n; print(n.DEBUG_BUILD, n.__file__)"
+    assert env.read("python", "-c", code).startswith(f"False {env.folder}")
+
+
+def check_suite(env, unpacked, pins, marks=""):
+    env.install("--group", f"{unpacked / 'pyproject.toml'}:test", *pins)
+    print("\n" + ", ".join(f"{name} {env.version_of(name)}" for name in (*FLOORS, *INDIRECT)))
+    env.run(env.bin / "python", "-m", "pytest", "--quiet", "-m", marks, cwd=unpacked)
+
+
+def test_the_wheel_is_portable_typed_and_small(wheel):
+    platform = "manylinux" if sys.platform == "linux" else ""
+    assert f"-cp311-abi3-{platform}" in wheel.name
+    assert wheel.stat().st_size < 10_000_000
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+    tracked = subprocess.check_output(["git", "ls-files"], cwd=ROOT / "python", text=True).split()
+    assert "deerflow_core/py.typed" in tracked
+    shipped = {name for name in names if ".dist-info/" not in name}
+    assert shipped == {*tracked, "deerflow_core/_native.abi3.so"}
+    assert any(name.endswith("/licenses/LICENSE") for name in names)
+
+
+def test_the_sdist_is_small_and_holds_nothing_built(sdist):
+    assert sdist.stat().st_size < 10_000_000
+    with tarfile.open(sdist) as archive:
+        names = [name.partition("/")[2] for name in archive.getnames()]
+    assert {"Cargo.lock", "LICENSE", "src/lib.rs"} <= set(names)
+    assert not [name for name in names if re.search(r"^(target|dist|\.venv)|\.(so|pyc)$", name)]
+
+
+def test_python_3_13_with_the_newest_dependencies(environment, wheel, unpacked):
+    env = environment("3.13")
+    env.install(wheel)
+    check_demo(env)
+    check_suite(env, unpacked, [f"{name}=={env.version_of(name)}" for name in FLOORS])
+
+
+def test_python_3_11_with_the_oldest_dependencies(environment, wheel, unpacked):
+    env = environment("3.11")
+    floors = [f"{name}=={version}" for name, version in FLOORS.items()]
+    env.install("--resolution=lowest-direct", wheel, *floors, *(f"{name}>=1" for name in INDIRECT))
+    check_demo(env)
+    pins = floors + [f"{name}=={env.version_of(name)}" for name in INDIRECT]
+    check_suite(env, unpacked, pins, "not newest_langchain")
+
+
+def test_pip_installs_from_a_git_url(environment):
+    env = environment("3.11")
+    # The same profile and folder as in CI's other builds, so that only our own crate is compiled.
+    env.env.setdefault("CARGO_TARGET_DIR", str(ROOT / "target"))
+    env.env |= {"CARGO_PROFILE_RELEASE_LTO": "off", "CARGO_PROFILE_RELEASE_CODEGEN_UNITS": "16"}
+    pip = (sys.executable, "-m", "pip", "--python", env.bin / "python")
+    env.run(*pip, "install", "--quiet", "--no-compile", "--no-cache-dir", f"git+{ROOT.as_uri()}")
+    check_demo(env)
+
+
+def test_a_debug_build_warns_on_import(tmp_path):
+    env = {**os.environ, "PYO3_BUILD_EXTENSION_MODULE": "1", "PYO3_PYTHON": sys.executable}
+    command = ["cargo", "rustc", "--quiet", "--lib", "--features=python", "--message-format=json"]
+    if sys.platform == "darwin":
+        command += ["--", "-Clink-arg=-undefined", "-Clink-arg=dynamic_lookup"]
+    messages = subprocess.check_output(command, cwd=ROOT, env=env, text=True).splitlines()
+    files = [file for line in messages for file in json.loads(line).get("filenames", ())]
+    library = next(file for file in files if re.search(r"libdeerflow_core\.(so|dylib)$", file))
+    package = shutil.copytree(ROOT / "python", tmp_path / "python") / "deerflow_core"
+    shutil.copy(library, package / "_native.abi3.so")
+    command = [sys.executable, "-c", "from deerflow_core import Redactor"]
+    done = subprocess.run(command, cwd=package.parent, capture_output=True, text=True, check=True)
+    assert "RuntimeWarning: deerflow-core was built in debug mode" in done.stderr

@@ -1,0 +1,11 @@
+from pathlib import Path
+
+import pytest
+
+from stress.rig import TEST_SECONDS
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.timeout(TEST_SECONDS))
