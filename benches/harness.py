@@ -1,0 +1,109 @@
+"""What the guards add to an agent's own cost: 4 KB outputs, a model that answers at once."""
+
+import asyncio
+import inspect
+import itertools
+import statistics
+import sys
+import time
+import uuid
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import (
+    ModelCallLimitMiddleware,
+    PIIMiddleware,
+    ToolCallLimitMiddleware,
+)
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from timing import Row, best, show
+
+from deerflow_core import Harness, TokenBudgetMiddleware
+from deerflow_core.testing import ScriptedModel, tool_call
+
+SOURCE = inspect.getsource(inspect) + inspect.getsource(statistics)
+STACKS = {
+    "bare": list,
+    "Harness()": lambda: [Harness()],
+    "Harness, capped": lambda: [Harness(token_budget=TokenBudgetMiddleware(run_limit=10**12))],
+    "LangChain's guards": lambda: [
+        *(
+            PIIMiddleware(kind, apply_to_tool_results=True)
+            for kind in ("email", "credit_card", "ip", "mac_address")
+        ),
+        ModelCallLimitMiddleware(run_limit=1000),
+        ToolCallLimitMiddleware(run_limit=1000),
+    ],
+}
+_offsets = itertools.count(0, 4099)
+
+
+@tool
+def bash(command: str) -> str:
+    """Returns 4 KB of source code, different at each call. Nothing is run."""
+    start = next(_offsets) % (len(SOURCE) - 4096)
+    return SOURCE[start : start + 4096]
+
+
+class Case:
+    def __init__(self, stack: str, steps: int, saves: bool, is_async: bool) -> None:
+        def reply(request):
+            step = len(request.messages) // 2
+            return tool_call("bash", command=f"cat src/part_{step}.py") if step < steps else "Done."
+
+        self.model = ScriptedModel(reply, usage=(1000, 20))
+        self.saver = InMemorySaver() if saves else None
+        self.agent = create_agent(
+            self.model, [bash], middleware=STACKS[stack](), checkpointer=self.saver
+        )
+        self.steps = steps
+        self.is_async = is_async
+
+    def __call__(self) -> None:
+        self.model.requests.clear()
+        if self.saver:
+            for held in (self.saver.storage, self.saver.writes, self.saver.blobs):
+                held.clear()
+        given = {"messages": [("user", "Read the source.")]}
+        self.config = {"configurable": {"thread_id": str(uuid.uuid4())}}
+        if self.is_async:
+            result = asyncio.run(self.agent.ainvoke(given, self.config))
+        else:
+            result = self.agent.invoke(given, self.config)
+        assert len(result["messages"]) == 2 * self.steps + 2
+
+    def checkpoints(self) -> tuple[int, int]:
+        """How many the last run saved, and their bytes with those of its writes."""
+        saved = [c for thread in self.saver.storage.values() for c in thread[""].values()]
+        size = sum(len(checkpoint[1]) + len(metadata[1]) for checkpoint, metadata, _ in saved)
+        size += sum(len(blob[1]) for blob in self.saver.blobs.values())
+        size += sum(len(w[2][1]) for writes in self.saver.writes.values() for w in writes.values())
+        return len(saved), size
+
+
+def compare(steps: int, saves: bool, is_async: bool, stacks: list[str], rounds: int) -> list[Row]:
+    cases = [Case(stack, steps, saves, is_async) for stack in stacks]
+    times = best(*cases, rounds=rounds, clock=time.process_time)
+    mode = f"{'async' if is_async else 'sync'}, {'with' if saves else 'no'} checkpointer"
+    rows = []
+    for stack, case, seconds in list(zip(stacks, cases, times, strict=True))[1:]:
+        note = f"{seconds / times[0]:.2f}× bare"
+        if saves:
+            (count, size), (bare_count, bare_size) = case.checkpoints(), cases[0].checkpoints()
+            note += f"; {count} checkpoints (bare {bare_count}), {size / bare_size:.2f}× the bytes"
+        what = f"a step of {steps}, {mode}"
+        rows.append(Row(stack, what, seconds / steps, "bare agent", times[0] / steps, note))
+    return rows
+
+
+def measure(sizes: tuple[int, ...] = (25, 250)) -> list[Row]:
+    rows = []
+    for steps, saves, is_async in itertools.product(sizes, (False, True), (False, True)):
+        is_short = steps <= 25
+        stacks = list(STACKS)[: None if is_short else 3]
+        rows += compare(steps, saves, is_async, stacks, rounds=25 if is_short else 5)
+    return rows
+
+
+if __name__ == "__main__":
+    show(measure(tuple(map(int, sys.argv[1:])) or (25, 250)))
