@@ -8,6 +8,8 @@ PREPARE = $(or $(PYTHON),$(error Python 3.11 or later is needed; name it with PY
 BIN = .venv/bin
 DIR ?= .
 export DIR
+# Many images set this. Without bytecode, each process compiles LangChain anew, for seconds.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-integration test-install stress lint bench wheel clean
 .NOTPARALLEL:
