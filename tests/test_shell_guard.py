@@ -297,6 +297,63 @@ def test_each_command_is_logged_once_without_its_secrets(run, caplog):
     assert (logged["thread_id"], logged["verdict"], logged["agent"]) == ("one", "pass", "lead")
 
 
+def logged_form(run, caplog, command, **options):
+    caplog.set_level(logging.INFO, "deerflow_core.shell")
+    agent, ran = guarded(command, ShellGuardMiddleware(audit_only=True, **options))
+    run(agent)
+    assert ran == [command]
+    (record,) = caplog.records
+    return record.shell_audit["command"]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "mysql -uroot -p§ shop",
+        "mysqldump -p'§' shop > shop.sql",
+        "mysql --password=§ -e 'select 1'",
+        "sudo /usr/bin/mysql -p§",
+        "sshpass -p § ssh -p 2222 build uptime",
+        "sshpass -p§ ssh build 'mysql -p§'",
+        "curl -fsSu ana:§ localhost",
+        'curl --user="ana:§" localhost',
+        "redis-cli -n 2 -a § ping",
+        "docker login -u ana -p § && helm registry login -p §",
+        "docker exec -it db mysql -p§",
+        "kubectl exec db -- sh -c 'mongosh -p §'",
+        "kubectl exec db -- redis-cli -a §",
+        'bash -c "echo é; unzip -P § a.zip"',
+        "echo $(7z x -p§ a.7z)",
+        "openssl rsa -passin pass:§ -in a.pem",
+        "smbclient -U ana%§ //files/docs",
+        "sh <<END\nldapsearch -x -w §\nEND",
+        "mysql -p§$(id)§ shop",
+    ],
+)
+def test_a_password_given_as_an_option_is_not_logged(run, caplog, form):
+    shown = logged_form(run, caplog, form.replace("§", "tr0ü"))
+    assert shown == form.replace("§", "[REDACTED_SECRET]")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mysql -p shop -P 3307",
+        'mysql -p"$DB_PASS" && curl -u ana localhost',
+        "mkdir -p mysql && cp -a redis-cli -a bin",
+        "docker run -p 8080:80 nginx",
+        "docker login --password-stdin",
+    ],
+)
+def test_other_options_are_logged_as_given(run, caplog, command):
+    assert logged_form(run, caplog, command) == command
+
+
+def test_a_command_too_long_to_read_is_not_logged(run, caplog):
+    short = ShellClassifier(max_length=10)
+    assert logged_form(run, caplog, "mysql -ptr0u", classifier=short) == "[withheld]"
+
+
 def test_the_restored_command_is_judged_and_its_secret_stays_hidden(run):
     shell, ran = pretend_shell()
 

@@ -26,6 +26,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut rng = rng_for(data);
     let result = classify(command);
     assert_linear(command, &mut rng, |text| drop(CLASSIFIER.classify(text)));
+    let hide = |text: &str| CLASSIFIER.without_passwords(text);
+    assert!(hide(command).is_none_or(|shown| shown == command || shown.contains("[REDACTED_")));
+    assert_linear(command, &mut rng, |text| drop(hide(text)));
     if command.contains('\0') || command.trim().is_empty() {
         return;
     }

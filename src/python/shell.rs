@@ -100,6 +100,12 @@ impl ShellClassifier {
         Classification::wrap(py, result)
     }
 
+    fn _without_passwords(&self, command: &Bound<'_, PyString>) -> PyResult<Option<String>> {
+        let (py, text) = (command.py(), boundary::text(command)?);
+        let cost = text.as_str().len().saturating_mul(BYTE_COST);
+        boundary::run(py, cost, || self.inner.without_passwords(text.as_str()))
+    }
+
     fn _classify_many(
         &self,
         py: Python<'_>,

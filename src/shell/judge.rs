@@ -47,6 +47,8 @@ pub struct Judge<'a> {
     pub directory: &'a str,
     /// Set while the walk is in a string that was parsed again.
     pub origin: Option<&'a Origin<'a>>,
+    /// Where passwords are written in the original command, if they are being looked for.
+    pub passwords: Option<Vec<Span>>,
     command: &'a str,
     findings: Vec<(usize, Finding)>,
 }
@@ -57,6 +59,7 @@ impl<'a> Judge<'a> {
             policy,
             directory: "",
             origin: None,
+            passwords: None,
             command,
             findings: Vec::new(),
         }

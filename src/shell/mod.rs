@@ -7,6 +7,7 @@
 mod config;
 mod judge;
 mod options;
+mod passwords;
 mod path;
 mod programs;
 mod rules;
@@ -109,10 +110,14 @@ impl Classifier {
         result
     }
 
+    fn is_too_long(&self, command: &str) -> bool {
+        command.len() > self.max_length
+            && (command.len() / 4 > self.max_length || command.chars().count() > self.max_length)
+    }
+
     fn classify_in(&self, arena: &Bump, command: &str) -> Classification {
         let mut judge = Judge::new(self, command);
-        let too_long = command.len() > self.max_length
-            && (command.len() / 4 > self.max_length || command.chars().count() > self.max_length);
+        let too_long = self.is_too_long(command);
         let whole = Span::new(0, command.len().min(config::MAX_BYTES));
         let nul = (!too_long).then(|| memchr::memchr(0, command.as_bytes()));
         if too_long || command.trim_start().is_empty() {
@@ -131,6 +136,19 @@ impl Classifier {
             judge = walk::run(arena, judge, text);
         }
         judge.finish()
+    }
+
+    /// `command` with a stand-in for each password that it gives to a program as an option.
+    /// `None` if it is too long to be read.
+    pub fn without_passwords(&self, command: &str) -> Option<String> {
+        if self.is_too_long(command) || command.len() > config::MAX_BYTES {
+            return None;
+        }
+        let arena = Bump::new();
+        let mut judge = Judge::new(self, command);
+        judge.passwords = Some(Vec::new());
+        let judge = walk::run(&arena, judge, arena.alloc_str(&command.replace('\0', " ")));
+        Some(passwords::hide(command, judge.passwords?))
     }
 }
 

@@ -96,6 +96,11 @@ impl Flag<'_> {
             has_letter(short, self.name.as_bytes()[0])
         }
     }
+
+    /// Whether this is `--long`, in full.
+    pub fn is_exactly(&self, long: &str) -> bool {
+        self.is_long && self.name == long
+    }
 }
 
 fn has_letter(letters: &str, letter: u8) -> bool {

@@ -153,7 +153,7 @@ class ShellGuardMiddleware(Guard):
             action, refusal, edited = _ask(request, _explain(scope, flagged))
             verdicts.append(("human", action))
         for command, found in judged:
-            _log(frame, request, command, found, action)
+            _log(frame, request, self.classifier, command, found, action)
         return refusal, notes, edited
 
 
@@ -237,19 +237,24 @@ def _redactor() -> Redactor:
 
 
 def _log(
-    frame: ToolFrame, request: ToolCallRequest, command: str, found: Classification, action: str
+    frame: ToolFrame,
+    request: ToolCallRequest,
+    classifier: ShellClassifier,
+    command: str,
+    found: Classification,
+    action: str,
 ) -> None:
     level = logging.INFO if found.verdict == "pass" else logging.WARNING
     if not audit.isEnabledFor(level):
         return
-    scope = frame.scope
+    scope, shown = frame.scope, classifier._without_passwords(command)
     record = {
         "timestamp": datetime.now(UTC).isoformat(),
         "thread_id": None if scope.thread_id is None else _redactor().redact(str(scope.thread_id)),
         "agent": scope.name,
         "tool": request.tool_call["name"],
         "tool_call_id": request.tool_call["id"],
-        "command": _redactor().redact(scope.quotable(command)),
+        "command": "[withheld]" if shown is None else _redactor().redact(scope.quotable(shown)),
         "verdict": str(found.verdict),
         "rules": [finding.rule for finding in found.findings],
         "action": action,

@@ -52,6 +52,9 @@ impl<'a> Walk<'a> {
         let Some(call) = Call::new(argv) else {
             return Stream::default();
         };
+        if self.judge.passwords.is_some() {
+            self.note_passwords(&call);
+        }
         rules::user::check_allowed(&mut self.judge, &call);
         let mut executed = call.word.taint_as_program();
         // A bare name is looked up in PATH, not in the working directory.

@@ -157,7 +157,7 @@ impl<'a> Walk<'a> {
 }
 
 /// Appends where the text of `word` came from, given that it starts at `start` of the code.
-fn map_word(word: &Arg<'_>, start: usize, segments: &mut Vec<'_, (Span, Span)>) {
+pub(super) fn map_word(word: &Arg<'_>, start: usize, segments: &mut Vec<'_, (Span, Span)>) {
     let (first, mut end) = (segments.len(), start + word.text.len());
     for stretch in word.stretches.iter().rev() {
         if end == start {

@@ -5,6 +5,7 @@ mod call;
 mod code;
 mod expand;
 mod find;
+mod passwords;
 mod wrappers;
 
 use std::collections::{HashMap, HashSet};
