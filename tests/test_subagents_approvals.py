@@ -9,7 +9,14 @@ from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, ValidationError
 
-from deerflow_core import ConfigError, Dispatcher, Harness, RunReport, SubAgentRegistry
+from deerflow_core import (
+    ConfigError,
+    Dispatcher,
+    Harness,
+    RunReport,
+    SubAgentMiddleware,
+    SubAgentRegistry,
+)
 from deerflow_core.testing import tool_call
 from delegation import (
     THREAD,
@@ -191,6 +198,22 @@ def test_approvals_in_harness_hold_for_children(run, make):
     assert not sent
     run(agent, resume(state, APPROVE), THREAD)
     assert sent == ["a"]
+
+
+def test_the_middlewares_own_tools_do_not_get_round_an_approval(run):
+    def agent(tools, specs=()):
+        model = by_brief(
+            {"go": [task("a", "general-purpose"), "done"], "a": [tool_call("send", to="a"), "ok"]}
+        )
+        harness = Harness(subagents=SubAgentMiddleware(subagents=specs, tools=tools))
+        return create_agent(model, [send], middleware=[approvals(), harness], **saving())
+
+    with pytest.raises(ConfigError, match=r"approval of send .* 'general-purpose' would not"):
+        run(agent([echo, send]), config=THREAD)
+    assert statuses(run(agent([echo]), config=THREAD)) == ["completed"]
+    asking = {"name": "general-purpose", "description": "Works.", "interrupt_on": {"send": True}}
+    assert run(agent([send], [asking]), config=THREAD)["__interrupt__"]
+    assert not sent
 
 
 def test_explicit_tools_may_stand_beside_outer_approvals(run):

@@ -15,13 +15,18 @@ from deerflow_core._subagents.specs import Definition, Tool, tool_name
 Middleware = AgentMiddleware[Any, Any, Any]
 
 
-def check_heirs(frame: Frame, agents: Iterable[Definition], tools: Sequence[Tool]) -> None:
-    """Refuses sub-agents that would get the lead's `tools` without the lead's approvals."""
+def check_heirs(
+    frame: Frame, agents: Iterable[Definition], tools: Sequence[Tool], *, inherited: bool
+) -> None:
+    """Refuses sub-agents that would get tools without the lead's approvals.
+
+    `tools` go to those that list none, and are either `inherited` from the lead or were given.
+    """
     if not (outer := _outer_approvals(frame)):
         return
     agents = [agent for agent in agents if agent.runnable is None]
     heirs = [a.name for a in agents if a.tools is None and a.select_tools(tools)]
-    if heirs:
+    if heirs and inherited:
         raise ConfigError(
             "This agent asks for approvals in middleware outside Harness, and these sub-agents "
             f"would inherit its tools without them: {', '.join(heirs)}. Move the approval "
@@ -31,7 +36,7 @@ def check_heirs(frame: Frame, agents: Iterable[Definition], tools: Sequence[Tool
     # Deep Agents gives the lead's rules to a spec that has none, so silence is no consent.
     lead_only = _watched(outer) - _watched(frame.scope.shared)
     for agent in agents:
-        names = lead_only.intersection(map(tool_name, agent.tools or ()))
+        names = lead_only.intersection(map(tool_name, agent.select_tools(tools)))
         if agent.interrupt_on is None and (unasked := names - _watched(agent.middleware)):
             raise ConfigError(
                 f"This agent asks for approval of {', '.join(sorted(unasked))} in middleware "

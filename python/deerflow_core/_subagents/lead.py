@@ -116,8 +116,9 @@ class Lead(Layer):
             return {}
         usable = [tool for tool in request.tools if not isinstance(tool, OwnTool)]
         agents = owner._available(usable)
-        if owner._child_tools is None and scope.held.get("checked") != usable:
-            check_heirs(frame, agents, usable)
+        if scope.held.get("checked") != usable:
+            given = owner._child_tools
+            check_heirs(frame, agents, usable if given is None else given, inherited=given is None)
             scope.held["checked"] = usable
         roster = (*((a.name, a.description) for a in agents), *self._hosted(scope.held.get("host")))
         ours, guidance = owner._offer(roster)
