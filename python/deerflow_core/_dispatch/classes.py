@@ -1,20 +1,17 @@
 """A class for each shape of stack, since LangChain looks for hooks and jumps on the class."""
 
-import inspect
 import types
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
-from langsmith.utils import tracing_is_enabled
 
 from deerflow_core._dispatch.members import NODE_HOOKS, WRAP_HOOKS
 from deerflow_core._dispatch.steps import adrive, drive
+from deerflow_core._dispatch.unspanned import Unspanned
 
 _Forms = tuple[Callable[..., Any], Callable[..., Any]]
-# The span asks for its function's signature at every call.
-HOOK_SIGNATURE = inspect.signature(lambda request, handler: None)
 
 
 def written_class(cls: type) -> type:
@@ -35,12 +32,13 @@ def stack_class(
         "_written_class": cls,
     }
     for hook in (*NODE_HOOKS, *WRAP_HOOKS):
-        for form in (hook, f"a{hook}"):
-            namespace[form] = _WrapHook(form) if hook in wraps else getattr(AgentMiddleware, form)
-    for hook, jumps in nodes:
-        for form, function in zip((hook, f"a{hook}"), _node_forms(hook, jumps), strict=True):
-            namespace[form] = function
+        namespace |= {form: getattr(AgentMiddleware, form) for form in (hook, f"a{hook}")}
+    used = {hook: _node_forms(hook, jumps) for hook, jumps in nodes}
+    used |= {hook: _wrap_forms(hook) for hook in wraps}
+    for hook, functions in used.items():
+        for form, function in zip((hook, f"a{hook}"), functions, strict=True):
             function.__name__, function.__qualname__ = form, f"{cls.__qualname__}.{form}"
+            namespace[form] = Unspanned(function) if hook in wraps else function
     return types.new_class(cls.__name__, (cls,), exec_body=lambda body: body.update(namespace))
 
 
@@ -56,30 +54,13 @@ def _node_forms(hook: str, jumps: tuple[str, ...]) -> _Forms:
     return run, arun
 
 
-class _WrapHook:
-    """One form of a wrap hook, bound so that `create_agent`'s span around it costs least.
+def _wrap_forms(hook: str) -> _Forms:
+    ahook = f"a{hook}"
 
-    Even with tracing off, that span takes a coroutine function through two worker threads and a
-    task at every call. A function that returns the coroutine is spared them.
-    """
+    def run(self: Any, request: Any, handler: Any) -> Any:
+        return self._stack.chains[hook](request, handler)
 
-    def __init__(self, form: str) -> None:
-        self._form = form
+    async def arun(self: Any, request: Any, handler: Any) -> Any:
+        return await self._stack.chains[ahook](request, handler)
 
-    def __get__(self, instance: Any, owner: type) -> Any:
-        if instance is None:
-            return self
-        form = self._form
-
-        def hook(request: Any, handler: Any) -> Any:
-            return instance._stack.chains[form](request, handler)
-
-        async def traced(request: Any, handler: Any) -> Any:
-            return await hook(request, handler)
-
-        bound: Any = traced if form.startswith("a") and tracing_is_enabled() else hook
-        bound.__name__, bound.__signature__ = form, HOOK_SIGNATURE
-        return bound
-
-    def __call__(self, instance: Any, request: Any, handler: Any) -> Any:
-        return instance._stack.chains[self._form](request, handler)
+    return run, arun

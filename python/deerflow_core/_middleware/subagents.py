@@ -2,7 +2,7 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -11,10 +11,9 @@ from langchain.agents.middleware.types import ToolCallRequest
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
-from langsmith.utils import tracing_is_enabled
 
-from deerflow_core._dispatch.classes import HOOK_SIGNATURE
 from deerflow_core._dispatch.steps import Blocking, Steps
+from deerflow_core._dispatch.unspanned import Unspanned
 from deerflow_core._errors import ConfigError
 from deerflow_core._middleware.guard import Guard, one_of, positive
 from deerflow_core._middleware.shell import SHELL_TOOLS
@@ -44,27 +43,6 @@ _FIFTY = _Default(50)
 Roster = tuple[tuple[str, str], ...]
 
 
-class _Unspanned:
-    """A guard's wrap hook, bound as a plain function with a ready signature.
-
-    Even with tracing off, `create_agent`'s span asks for the signature at every call, and takes a
-    coroutine function through two threads.
-    """
-
-    def __init__(self, hook: Callable[..., Any]) -> None:
-        self._hook = hook
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        if instance is None or tracing_is_enabled():
-            return self._hook.__get__(instance, owner)
-
-        def bound(request: Any, handler: Any) -> Any:
-            return self._hook(instance, request, handler)
-
-        bound.__signature__ = HOOK_SIGNATURE  # type: ignore[attr-defined]
-        return bound
-
-
 class SubAgentMiddleware(Guard):
     """Lets an agent delegate. Its sub-agents run in parallel, under the guards that it has.
 
@@ -91,10 +69,10 @@ class SubAgentMiddleware(Guard):
     # The model's and the tool's own spans have the request already.
     trace_policy = TracePolicy(process_inputs=omit_payload)
     if not TYPE_CHECKING:
-        wrap_model_call = _Unspanned(Guard.wrap_model_call)
-        wrap_tool_call = _Unspanned(Guard.wrap_tool_call)
-        awrap_model_call = _Unspanned(Guard.awrap_model_call)
-        awrap_tool_call = _Unspanned(Guard.awrap_tool_call)
+        wrap_model_call = Unspanned(Guard.wrap_model_call)
+        wrap_tool_call = Unspanned(Guard.wrap_tool_call)
+        awrap_model_call = Unspanned(Guard.awrap_model_call)
+        awrap_tool_call = Unspanned(Guard.awrap_tool_call)
 
     def __init__(
         self,
