@@ -4,13 +4,16 @@ The second core's rows are wall-clock times, so run this alone on a quiet machin
 """
 
 import asyncio
+import functools
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from timing import Row, best, show
@@ -178,32 +181,34 @@ ON_CORES = (
 )
 
 
-def wall_times() -> list[float]:
-    with tempfile.TemporaryDirectory() as folder:
-        cases = engines(folder)
-        works = (cases[case][0](10 * cases[case][1]) for case in ON_CORES)
-        return [best(work, clock=time.perf_counter)[0] for work in works]
+@functools.lru_cache(maxsize=1)
+def large(folder: str, case: str) -> Work:
+    prepare, size = engines(folder)[case]
+    return prepare(10 * size)
+
+
+def wall_time(folder: str, case: str) -> float:
+    return best(large(folder, case), rounds=2, clock=time.perf_counter)[0]
+
+
+def worker(threads: int) -> ProcessPoolExecutor:
+    spawn = multiprocessing.get_context("spawn")
+    return ProcessPoolExecutor(1, spawn, os.putenv, ("RAYON_NUM_THREADS", str(threads)))
 
 
 def second_core() -> list[Row]:
-    def times(threads: int) -> list[float]:
-        code = "import scaling; print(scaling.wall_times())"
-        return json.loads(python(code, RAYON_NUM_THREADS=str(threads)))
-
-    # In turns, since a shared machine's speed drifts from one second to the next.
-    ones, twos = zip(*((times(1), times(2)) for _ in range(5)), strict=True)
-    return [
-        Row("A second core", case, min(two), "one core", min(one), "wall clock")
-        for case, one, two in zip(
-            ON_CORES, zip(*ones, strict=True), zip(*twos, strict=True), strict=True
-        )
-    ]
+    rows = []
+    with tempfile.TemporaryDirectory() as folder, worker(1) as one, worker(2) as two:
+        for case in ON_CORES:
+            # In short turns, since a shared machine's speed drifts from one second to the next.
+            times = [pool.submit(wall_time, folder, case).result() for pool in (one, two) * 20]
+            ours, alone = min(times[1::2]), min(times[::2])
+            rows.append(Row("A second core", case, ours, "one core", alone, "wall clock"))
+    return rows
 
 
-def python(code: str, **variables: str) -> str:
-    command = [sys.executable, "-c", code]
-    options = {"cwd": Path(__file__).parent, "env": os.environ | variables, "text": True}
-    return subprocess.check_output(command, **options)
+def python(code: str) -> str:
+    return subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
 def importing() -> list[Row]:
