@@ -325,6 +325,16 @@ def test_texts_that_are_split_among_the_cores_are_counted_whole():
     assert "501: ERROR disk full [×100 alike, last at line 99600]" in preview
 
 
+def test_a_long_json_array_is_counted_whole_however_it_ends():
+    issues = [{"id": n, "labels": [{"id": 1}] * (n % 4), "body": "a, {"} for n in range(90_000)]
+    issues[70_000]["locked"] = True
+    text = json.dumps({"issues": issues, "users": issues[:20_000]})
+    preview = str(synopsis(text))
+    assert "90,000" in preview and "20,000" in preview and "/issues/*/locked" in preview
+    cut = text[: text.index('{"id": 80000') + 9]
+    assert "cut short" in str(synopsis(cut)) and "80,000" in str(synopsis(cut))
+
+
 def test_a_lone_surrogate_reads_as_one_replacement_character():
     text = log("ERROR {0} 😀") * 5
     assert synopsis(text.format("\ud800")) == synopsis(text.format("\ufffd"))

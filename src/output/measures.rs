@@ -3,6 +3,7 @@
 use super::escapes::ESC;
 use super::lines::{Lines, floor};
 use super::parts;
+use crate::lanes::{Lanes, WIDTH};
 
 /// Small enough to stay in the cache from one count to the next.
 const BLOCK_BYTES: usize = 16 << 10;
@@ -16,9 +17,12 @@ pub struct Measures {
 }
 
 impl Measures {
-    pub fn new(lines: Lines, split: bool) -> Self {
-        let text = lines.text;
-        let found = parts::map(&parts::cut(0..text.len(), split, |at| at), |part| {
+    /// The text's lines, and its measures.
+    pub fn new(text: &str, split: bool) -> (Lines<'_>, Self) {
+        let plain = plain_start(text.as_bytes());
+        let newline = Lines::new(&text[plain..]).newline;
+        let lines = Lines { text, newline };
+        let found = parts::map(&parts::cut(plain..text.len(), split, |at| at), |part| {
             let mut sum = Self::default();
             for start in part.clone().step_by(BLOCK_BYTES) {
                 let range = floor(text, start)..floor(text, part.end.min(start + BLOCK_BYTES));
@@ -40,10 +44,11 @@ impl Measures {
             .is_some_and(|last| last != lines.newline);
         let mut sum = Self {
             lines: usize::from(is_open),
-            ..Self::default()
+            chars: plain,
+            escaped: false,
         };
         found.into_iter().for_each(|part| sum.add(part));
-        sum
+        (lines, sum)
     }
 
     fn add(&mut self, other: Self) {
@@ -51,4 +56,14 @@ impl Measures {
         self.chars += other.chars;
         self.escaped |= other.escaped;
     }
+}
+
+/// A length of ASCII with no control code. One pass finds it, and most JSON is nothing else.
+fn plain_start(bytes: &[u8]) -> usize {
+    let (blocks, _) = bytes.as_chunks::<{ 4 * WIDTH }>();
+    let plain = blocks.iter().take_while(|block| {
+        let part = |index: usize| Lanes::load(*block, index * WIDTH).within(b' ', 0x7F);
+        (part(0) & part(1) & part(2) & part(3)).bits() == 0xFFFF
+    });
+    plain.count() * 4 * WIDTH
 }

@@ -1,6 +1,5 @@
 //! Chooses the format that describes a text.
 
-use super::lines::Lines;
 use super::measures::Measures;
 use super::preview::{Description, Source, count};
 use super::sample::Sample;
@@ -74,8 +73,7 @@ pub fn synopsis(text: &str, max_chars: usize) -> Synopsis {
 }
 
 fn describe_in_parts(text: &str, max_chars: usize, split: bool) -> Synopsis {
-    let lines = Lines::new(text);
-    let measures = Measures::new(lines, split);
+    let (lines, measures) = Measures::new(text, split);
     let (total, chars) = (measures.lines, measures.chars);
     let plain = match text.trim_start_matches('\u{FEFF}') {
         plain if measures.escaped => escapes::strip(plain),
@@ -174,6 +172,26 @@ mod tests {
             ",,\n\n",
         ];
         assert_parts_agree(Kind::Table, "id,name,size\n1,a,2\n", &pieces);
+    }
+
+    #[test]
+    fn a_json_array_reads_the_same_in_parts() {
+        let wide = format!("{{{}\"z\": 1}},", "\"@\": #, ".repeat(60));
+        let objects = [
+            "{\"a\": 1, \"b\": [true, {\"c\": null}]},",
+            "{\"b\": [], \"a\": \"é, {\"} ,\n",
+            "{\"a\": #, \"rare\": \"@\", \"b\": [{\"a\": #}, {\"@\": 2}, {}]}, ",
+            "{\"d\": [[[[[[[[[[[#]]]]]]]]]]]},",
+            "#,\"@\",",
+            "{}], \"@\": [",
+            &wide,
+        ];
+        for count in 2..=objects.len() {
+            assert_parts_agree(Kind::Json, "{\"items\": [{}, ", &objects[..count]);
+        }
+        let values = ["#, ", "#.5,", "\"中, @\",", "[#, #],", "null,"];
+        assert_parts_agree(Kind::Json, "[1, ", &values);
+        assert_parts_agree(Kind::Json, "[1, ", &values[2..]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! JSON, scanned in place.
 
+mod items;
 mod paths;
 pub mod pointer;
 mod records;
@@ -46,7 +47,7 @@ pub fn starts(lines: Lines<'_>, from: usize) -> impl Iterator<Item = usize> {
 
 fn document(source: &Source, start: usize) -> Option<Description> {
     let (text, lines) = (source.text, source.lines);
-    let mut shape = Shape::new(text);
+    let mut shape = Shape::sharing(text, source.split);
     let scanned = shape.add(start);
     let end = scanned.unwrap_or_else(|Stop(stop)| stop).min(text.len());
     let rest = text[end..].trim();

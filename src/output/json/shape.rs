@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::items;
 use super::scan::{self, Scanned, Stop, peek, space};
 
 /// Deeper values are validated but not described, which also bounds the recursion.
@@ -82,6 +83,8 @@ pub struct Shape<'a> {
     widest: usize,
     /// Whether some values have no node.
     pub partial: bool,
+    /// The offset from which a long array may be shared among the cores.
+    share_from: usize,
 }
 
 impl<'a> Shape<'a> {
@@ -92,6 +95,15 @@ impl<'a> Shape<'a> {
             members: FxHashMap::default(),
             widest: 0,
             partial: false,
+            share_from: usize::MAX,
+        }
+    }
+
+    /// The same, but one that shares long arrays among the cores if `split`.
+    pub fn sharing(text: &'a str, split: bool) -> Self {
+        Self {
+            share_from: if split { 0 } else { usize::MAX },
+            ..Self::new(text)
         }
     }
 
@@ -100,13 +112,22 @@ impl<'a> Shape<'a> {
         self.value(0, at, 0)
     }
 
+    /// The same, for a value that lies `depth` levels down in its document.
+    pub fn add_nested(&mut self, at: usize, depth: usize) -> Scanned {
+        self.value(0, at, depth)
+    }
+
     /// Adds the values of `later`, unless a limit would make their order matter.
     pub fn join(&mut self, later: &Self) -> bool {
+        self.join_at(0, later, 0)
+    }
+
+    fn join_at(&mut self, node: usize, later: &Self, depth: usize) -> bool {
         let fits = self.nodes.len() + later.nodes.len() < MAX_NODES
             && self.widest + later.widest < MAX_KEYS;
         if fits {
             self.partial |= later.partial;
-            self.merge(0, later, 0, 0);
+            self.merge(node, later, 0, depth);
         }
         fits
     }
@@ -217,13 +238,14 @@ impl<'a> Shape<'a> {
     }
 
     #[inline(always)]
-    fn items(&mut self, node: usize, at: usize, depth: usize, size: &mut usize) -> Scanned {
+    fn items(&mut self, node: usize, start: usize, depth: usize, size: &mut usize) -> Scanned {
         let bytes = self.text.as_bytes();
-        let mut at = space(bytes, at + 1);
+        let mut at = space(bytes, start + 1);
         if peek(bytes, at) == b']' {
             return Ok(at + 1);
         }
         let items = self.items_of(node, depth);
+        let long_from = start + bytes.len() / items::TRIAL;
         loop {
             at = match items {
                 0 => scan::value(bytes, at)?,
@@ -231,12 +253,39 @@ impl<'a> Shape<'a> {
             };
             *size += 1;
             at = space(bytes, at);
+            while at >= self.share_from && at >= long_from && items != 0 && peek(bytes, at) == b','
+            {
+                at = self.share(items, start..at, depth + 1, size);
+            }
             match peek(bytes, at) {
                 b',' => at = space(bytes, at + 1),
                 b']' => return Ok(at + 1),
                 _ => return Err(Stop(at)),
             }
         }
+    }
+
+    /// Adds to `node` a window of the items that follow `covered`. Returns where they end.
+    #[cold]
+    fn share(
+        &mut self,
+        node: usize,
+        covered: Range<usize>,
+        depth: usize,
+        size: &mut usize,
+    ) -> usize {
+        let mut at = covered.end;
+        let (parts, end) = items::window(self.text, covered, depth);
+        for part in parts {
+            if part.range.start != at || !self.join_at(node, &part.shape, depth) {
+                break;
+            }
+            (at, *size) = (part.range.end, *size + part.count);
+        }
+        // An array that goes on though its parts did not fit will not fit them next time either.
+        let failed = at < end && peek(self.text.as_bytes(), at) == b',';
+        self.share_from = if failed { usize::MAX } else { end };
+        at
     }
 
     fn object(&mut self, node: usize, at: usize, depth: usize) -> Scanned {
