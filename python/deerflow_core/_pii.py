@@ -110,7 +110,7 @@ class Redactor(_native.Redactor):
 
     def redact_many(self, texts: Iterable[str]) -> list[str]:
         """Redacts each text. A large batch uses every core, unless Python detectors take part."""
-        return self._redact_many(_strings("texts", texts))
+        return self._redact_many(texts if isinstance(texts, list) else _strings("texts", texts))
 
     def stream(self) -> RedactStream:
         """An object whose `feed(chunk)` and `finish()` return, in pieces, what `redact` would.

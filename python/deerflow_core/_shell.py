@@ -84,7 +84,7 @@ class ShellClassifier(_native.ShellClassifier):
 
     def classify_many(self, commands: Iterable[str]) -> list[Classification]:
         """Judges each command, a large batch on all cores. A subclass's `classify` is honoured."""
-        batch = _items(commands, "commands")
+        batch = commands if isinstance(commands, list) else _items(commands, "commands")
         if type(self).classify is _native.ShellClassifier.classify:
             return self._classify_many(batch)
         return [self.classify(command) for command in batch]

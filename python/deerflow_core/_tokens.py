@@ -29,7 +29,7 @@ class TokenCounter(_native.TokenCounter):
         """The tokens in each text. A large batch uses every core."""
         if isinstance(texts, str):
             raise TypeError("count_many takes several texts; use count for one")
-        return self._count_many(list(texts))
+        return self._count_many(texts if isinstance(texts, list) else list(texts))
 
     def count_messages(
         self, messages: Iterable[object], *, tools: Iterable[object] | None = None

@@ -10,6 +10,7 @@ use once_cell::race::OnceBox;
 use regex_syntax::hir::{Class, HirKind};
 
 use super::vocabulary::Encoding;
+use crate::lanes;
 
 const UPPER: u8 = 1;
 const LOWER: u8 = 1 << 1;
@@ -69,6 +70,11 @@ pub fn sections(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
             .unwrap_or(text.len());
         let mut in_word = false;
         while at < text.len() {
+            let word_end = lanes::find(scanner.bytes, at, |bytes| !bytes.alphanumeric());
+            if word_end > at {
+                (in_word, at) = (true, word_end);
+                continue;
+            }
             let (class, next) = scanner.read(at);
             // A word or number always ends its piece, unless a contraction follows.
             if in_word && class & (UPPER | LOWER | NUMBER) == 0 && scanner.bytes[at] != b'\'' {
