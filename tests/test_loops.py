@@ -3,6 +3,7 @@ import time
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRetryMiddleware
+from langchain_core.messages.content import create_text_block
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -31,6 +32,12 @@ def test_a_cycle_is_warned_and_then_closed(run, cycle):
     assert state["messages"][-1].content == "What I have."
     assert_paired(model.requests[-1].messages)
     assert_each_extends_the_last(model.requests)
+
+
+def test_blocks_that_differ_only_in_their_ids_are_the_same_result(run):
+    fetch = returning(lambda _: [create_text_block("not found")])
+    state = run(build(calling(lambda turn: 0), [fetch], [Harness()])[0])
+    assert (RunReport.from_state(state).stop_reason, len(results(state))) == ("loop_capped", 5)
 
 
 def changing(_, ticks=itertools.count()):  # noqa: B008

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.utils.utils import LC_AUTO_PREFIX
 
 from deerflow_core._errors import ConfigError
 from deerflow_core._middleware.guard import Guard, names, positive
@@ -58,7 +59,7 @@ class LoopGuardMiddleware(Guard):
         messages = request.state.get("messages", ())
         for message in reversed(messages):
             if isinstance(message, ToolMessage):
-                answers[message.tool_call_id] = message.content
+                answers[message.tool_call_id] = _without_ids(message.content)
             elif isinstance(message, AIMessage):
                 calls = [
                     [call["name"], call["args"], answers[call["id"]]]
@@ -74,3 +75,14 @@ class LoopGuardMiddleware(Guard):
         if closing.notify(frame, messages, closing.LOOP_NOTICE, text):
             frame.scope.note("loops", "stopped" if closes else "warned")
         return "loop_capped" if closes else None
+
+
+def _without_ids(content: str | list[Any]) -> str | list[Any]:
+    """LangChain gives each block a new id, as in every result of an MCP tool."""
+    if isinstance(content, str):
+        return content
+    return [block | {"id": None} if _is_block(block) else block for block in content]
+
+
+def _is_block(item: object) -> bool:
+    return isinstance(item, dict) and str(item.get("id")).startswith(LC_AUTO_PREFIX)
