@@ -111,6 +111,25 @@ def _steps_share_configurable() -> bool:
     return patch({"configurable": shared}, callbacks=[])["configurable"] is shared
 
 
+def give_way(config: RunnableConfig, values: Mapping[str, Any]) -> None:
+    """If the running step writes one of these values and another to its key, drops the first."""
+    configurable = config["configurable"]
+    try:
+        write = configurable["__pregel_send"]
+        made = _loop(configurable).tasks[configurable["__pregel_task_id"]].writes
+    except (KeyError, AttributeError):
+        raise _unsupported("the step's writes") from None
+
+    def send_and_drop(writes: Sequence[tuple[str, Any]]) -> None:
+        write(writes)
+        for key, value in values.items():
+            places = [index for index, (written, _) in enumerate(made) if written == key]
+            if len(places) > 1 and (ours := [at for at in places if made[at][1] is value]):
+                del made[ours[0]]
+
+    configurable["__pregel_send"] = send_and_drop
+
+
 def checkpointer(config: RunnableConfig) -> BaseCheckpointSaver[Any] | None:
     """The running graph's checkpointer, if it has one."""
     saver = config.get("configurable", {}).get("__pregel_checkpointer")
@@ -147,6 +166,30 @@ def written_since_input(config: RunnableConfig, key: str) -> bool:
     except (KeyError, AttributeError):
         raise _unsupported("the channels' versions") from None
     return written is not None and taken is not None and bool(written > taken)
+
+
+def is_continued(config: RunnableConfig) -> bool:
+    """Whether this invocation only answers an interrupt, or takes up a step that did not end."""
+    try:
+        loop = _loop(config["configurable"])
+        given, loaded = loop.input, loop._initial_checkpoint_config["configurable"]
+        is_first_step = loaded.get("checkpoint_id") == loop.checkpoint["id"]
+        source = loop.checkpoint_metadata.get("source")
+    except (KeyError, AttributeError):
+        raise _unsupported("the invocation's input") from None
+    if isinstance(given, Command):
+        return given.resume is not None
+    # After `update_state`, no input may still start a new turn.
+    return given is None and is_first_step and source == "loop"
+
+
+def written_after(config: RunnableConfig, key: str, other: str) -> bool:
+    """Whether `key` was last written in a later step than `other`."""
+    try:
+        versions = _loop(config["configurable"]).checkpoint["channel_versions"]
+    except (KeyError, AttributeError):
+        raise _unsupported("the channels' versions") from None
+    return key in versions and other in versions and bool(versions[key] > versions[other])
 
 
 def sent_since(config: RunnableConfig, key: str) -> bool:
@@ -290,6 +333,17 @@ def from_agent_factory(name: str) -> Any:
     return _private("langchain.agents.factory", name)
 
 
+def searchable_names(middleware: object) -> set[str]:
+    """The tools that a `ToolSearchMiddleware` fails without. Any other middleware has none."""
+    is_search = any(one.__name__ == "ToolSearchMiddleware" for one in type(middleware).__mro__)
+    return set(getattr(middleware, "_static_names", ())) if is_search else set()
+
+
+def is_search_tool(tool: object) -> bool:
+    """Whether a `ToolSearchMiddleware` made this tool."""
+    return bool((getattr(tool, "metadata", None) or {}).get("langchain_tool_search"))
+
+
 def message_streamers() -> tuple[Any, Any]:
     """The classes of the callback handlers behind the `messages` stream, and its event protocol."""
     module = "langgraph.pregel._messages"
@@ -389,8 +443,22 @@ class Task:
             # A stored answer outlives its use, and would go to the next part that asks.
             self._loop.put_writes(_CALLER, [(_RESUME, None)])
 
-    def _note_id(self, index: int) -> str:
-        return str(uuid.uuid5(uuid.NAMESPACE_OID, f"deerflow-core:{self._id}:{index}"))
+    def leave_named_note(self, name: str, note: Any) -> None:
+        """Stores `note` in the same way, for `note_before_pause`."""
+        self._loop.put_writes(self._note_id(name), [(_RETURN, note)])
+
+    def note_before_pause(self, name: str) -> Any:
+        """That note, or None if there is none or the node has not been paused."""
+        notes = self._written(self._note_id(name), _RETURN)
+        return notes[-1] if notes and self._written(self._id, _INTERRUPT) else None
+
+    def _note_id(self, name: int | str) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, f"deerflow-core:{self._id}:{name}"))
+
+    def skip_subgraphs(self, count: int) -> None:
+        """Carries on as if the node had started at least `count` subgraphs."""
+        for _ in range(count - self.counts()[2]):
+            self._pad.subgraph_counter()
 
     def counts(self) -> list[int]:
         """How many interrupts, tasks and subgraphs the node has started."""

@@ -34,7 +34,7 @@ from deerflow_core._subagents.specs import (
     define,
     tool_name,
 )
-from deerflow_core._subagents.tool import TASK_TOOL, DelegationTool, mistake, past_limit
+from deerflow_core._subagents.tool import TASK_TOOL, DelegationTool, is_taken, mistake, past_limit
 
 _REMEMBERED_RUNS = 1024
 _OFFERS = 64
@@ -177,7 +177,11 @@ class SubAgentMiddleware(Guard):
     def _task(self, frame: ToolFrame, arguments: dict[str, Any]) -> Steps[Any]:
         request = frame.request
         tools, agents = frame.scope.of_step(request.runtime, "agents", lambda: self._team(frame))
-        if refusal := mistake(arguments, self.dialect, agents) or past_limit(self, frame, agents):
+        if refusal := (
+            mistake(arguments, self.dialect, agents)
+            or past_limit(self, frame, agents)
+            or is_taken(frame, agents[arguments["subagent_type"]])
+        ):
             frame.attempt.refused = True
             frame.attempt.verdicts.append(("task", "refused"))
             frame.results += 1

@@ -122,7 +122,8 @@ def _closing(work: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
         start -= 1
     if start < len(work):
         return work[start:]
-    return [message for message in work[-1:] if not getattr(message, "tool_calls", None)]
+    calls = ("tool_calls", "invalid_tool_calls")
+    return [last for last in work[-1:] if not any(getattr(last, kind, None) for kind in calls)]
 
 
 def _content(messages: Sequence[BaseMessage]) -> tuple[str, list[dict[str, Any]]]:

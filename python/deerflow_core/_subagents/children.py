@@ -24,6 +24,7 @@ from deerflow_core._run.scope import Scope
 from deerflow_core._subagents.approvals import add_approvals, flattened
 from deerflow_core._subagents.bridge import with_sync_form
 from deerflow_core._subagents.registry import SubAgentRegistry
+from deerflow_core._subagents.selectors import fitted
 from deerflow_core._subagents.specs import Definition, Tool, tool_name
 from deerflow_core._subagents.state import child_schema, schema_key
 
@@ -103,6 +104,7 @@ class Children:
         if agent.tools is not None:
             tools = [tool for tool in inherited if tool_name(tool) in shared] + tools
         tools = [t for one in agent.middleware for t in getattr(one, "tools", ())] + tools
+        own, tools = fitted(own, tools)
         has_tools = any(not isinstance(tool, OwnTool) for tool in tools)
         tools += [*skill_tools, *(tool for guard in guards for tool in guard.tools)]
 

@@ -21,7 +21,7 @@ from deerflow_core._run import results, usage
 from deerflow_core._run.layer import ToolFrame
 from deerflow_core._run.progress import record_failure
 from deerflow_core._run.state import PRIVATE, RUN
-from deerflow_core._subagents import result
+from deerflow_core._subagents import replay, result
 from deerflow_core._subagents.children import Child
 from deerflow_core._subagents.events import Events
 from deerflow_core._subagents.runner import Runner
@@ -71,6 +71,7 @@ def delegate(
         resumed=scope.resumed_at is not None
         and scope.resumed_at == current_checkpoint(frame.config),
     )
+    replay.recall(frame, task)
     given = child_input(request.state, frame.channels, agent.runnable)
     given["messages"] = [task.brief]
     config = var_child_runnable_config.get() or {}
@@ -85,7 +86,7 @@ def delegate(
         _make_room(frame, calls, owner.max_concurrent)
     task.ticket = supervisor.submit(task.timeout_seconds)
     try:
-        end = yield from _run(task, runner, events)
+        end = yield from _run(frame, task, runner, events)
         if end.status == "completed":
             yield from events.send("completed", result=result.result_text(end, owner.dialect))
         else:
@@ -110,7 +111,7 @@ def delegate(
     return Command(update={**update, "messages": [message]}) if update else message
 
 
-def _run(task: Task, runner: Runner, events: Events) -> Steps[result.Ending]:
+def _run(frame: ToolFrame, task: Task, runner: Runner, events: Events) -> Steps[result.Ending]:
     """Runs the task to its end. A pause or a cancellation is raised, so that it can resume."""
     try:
         _journal(task, "running")
@@ -134,10 +135,12 @@ def _run(task: Task, runner: Runner, events: Events) -> Steps[result.Ending]:
         yield from events.send("paused", interrupt_ids=[one.id for one in interrupts])
         raise GraphInterrupt(interrupts)
     try:
-        end = result.ending(task, outcome)
+        end = replay.ending(frame, task) or result.ending(task, outcome)
     except ValueError:  # The runnable returns no messages, which no model can put right.
         _journal(task, "failed")
         raise
+    if outcome.state != "completed" and task.earlier_end is None:
+        replay.remember(frame, task, end)
     _journal(task, end.status, end)
     return end
 

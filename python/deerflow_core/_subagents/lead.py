@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.messages.ai import UsageMetadata, add_usage
 from langchain_core.tools import BaseTool
 
+from deerflow_core import _langgraph
 from deerflow_core._dispatch.steps import Call, Steps
 from deerflow_core._errors import ConfigError
 from deerflow_core._run import results
@@ -172,6 +173,11 @@ def _unpark(frame: Frame, request: ModelRequest[Any]) -> dict[str, Any]:
     # Those of a run that ended first must not replace what the caller has sent since.
     if saved(frame.channels, RUN).get("id") != frame.scope.run["id"]:
         return {}
+    # Whatever has written such a key since, or does so in this step, is the later writer.
+    plain = {key: value for key, value in parked.items() if overwritten(value) is value}
+    stale = [key for key in plain if _langgraph.written_after(frame.config, key, PRIVATE)]
+    parked = {key: value for key, value in parked.items() if key not in stale}
+    _langgraph.give_way(frame.config, plain)
     frame.writes.update(parked)
     values = {key: overwritten(value) for key, value in parked.items()}
     return {"state": {**request.state, **values}}

@@ -39,10 +39,14 @@ def ending(task: Task, outcome: Outcome[Any]) -> Ending:
         answer = final_answer(cast(Any, outcome.value), brief_id=brief_id)
         reason = task.run().get("stop_reason")
         last = answer.messages[-1] if answer.messages else None
-        if last is None or not last.response_metadata.get(STAND_IN):
+        if last is not None and last.response_metadata.get(STAND_IN):
+            why = f"Reached the {_CAPS.get(reason or '', 'limit')}"
+        elif isinstance(last, AIMessage) and _is_langchains_notice(last):
+            why = str(last.text)
+        else:
             return Ending("completed", answer, reason)
         partial = final_answer({"messages": answer.messages[:-1]}, brief_id=None, finished=False)
-        return Ending("failed", partial, reason, f"Reached the {_CAPS.get(reason or '', 'limit')}")
+        return Ending("failed", partial, reason, why)
 
     answer = final_answer(task.state or {"messages": []}, brief_id=brief_id, finished=False)
     if not answer.messages:
@@ -62,6 +66,12 @@ def ending(task: Task, outcome: Outcome[Any]) -> Ending:
     if isinstance(error, ParentCommand):
         return Ending("failed", answer, None, "A sub-agent cannot send a Command to its parent")
     return Ending("failed", answer, None, str(error) or type(error).__name__)
+
+
+def _is_langchains_notice(reply: AIMessage) -> bool:
+    """Its call limit and its retry middleware end a run with these, as if the model had."""
+    notices = ("Model call limits exceeded: ", "Model call failed after ")
+    return reply.text.startswith(notices) and not (reply.usage_metadata or reply.response_metadata)
 
 
 def result_text(end: Ending, dialect: str) -> str:

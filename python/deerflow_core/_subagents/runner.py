@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -20,6 +21,7 @@ from deerflow_core._subagents.answer import as_message
 from deerflow_core._subagents.bridge import needs_loop
 from deerflow_core._subagents.events import Events
 from deerflow_core._subagents.remote import RemoteTask
+from deerflow_core._subagents.specs import remembers
 from deerflow_core._subagents.supervise import (
     Outcome,
     arun_supervised,
@@ -60,6 +62,14 @@ class Runner:
             own["callbacks"] = [self._watch]
         # A graph joins its config with its parent's by itself, and keeps its own recursion limit.
         self._config = own if isinstance(child, PregelProtocol) else merge_configs(config, own)
+        if remembers(child) and (place := config.get("configurable", {}).get("checkpoint_ns")):
+            # LangGraph names its memory after the node alone, which every such agent shares.
+            place += f"|agent-{quote(task.name, safe='')}:{task.id}"
+            self._config["configurable"] = {
+                **config["configurable"],
+                **own["configurable"],
+                "checkpoint_ns": place,
+            }
         self._remote = RemoteTask(task, child, own) if isinstance(child, RemoteGraph) else None
 
     def supervise(self) -> Steps[Outcome[Any]]:
@@ -89,6 +99,8 @@ class Runner:
         task, child = self._task, self._child
         TASK.set(task)  # This thread or asyncio task has a context of its own.
         yield from self._events.send("started", description=task.description)
+        if not isinstance(child, Pregel):
+            task.check()
         if self._remote:
             state = yield from self._remote.follow(
                 self._given,

@@ -143,6 +143,11 @@ def tool_name(tool: Tool) -> str:
     return str(tool.get("function", tool).get("name") or tool.get("type") or next(iter(tool), ""))
 
 
+def remembers(runnable: object) -> bool:
+    """Whether this is a graph that keeps one state for all its calls in a thread."""
+    return getattr(runnable, "checkpointer", None) is True
+
+
 def define(spec: Spec | Mapping[str, Any]) -> Definition:
     """Checks a spec of any kind."""
     if not isinstance(spec, SubAgentConfig | Mapping):

@@ -44,6 +44,8 @@ class Task:
     resumed: bool
     ticket: Ticket = field(init=False)
     started_at: float = field(default_factory=time.time)
+    # How it was stopped in an earlier invocation. It then only loads its state.
+    earlier_end: Record | None = None
     scope: Scope | None = None
     state: Mapping[str, Any] = field(default_factory=dict)
     watched: dict[str, Record] = field(default_factory=dict)
@@ -55,9 +57,11 @@ class Task:
         return self.definition.name
 
     def check(self) -> None:
-        """Keeps an abandoned child from starting anything new."""
+        """Keeps a child that has ended from starting anything new."""
         if self.ticket.ended:
             raise Stop("abandoned")
+        if self.earlier_end is not None:
+            raise Stop("replayed")
 
     def check_turn(self, taken: int) -> None:
         if self.max_turns is not None and taken >= self.max_turns:

@@ -13,12 +13,14 @@ from pydantic import BaseModel
 
 from deerflow_core._config import suggest
 from deerflow_core._dispatch.steps import Steps, adrive, drive
+from deerflow_core._langgraph import checkpointer
 from deerflow_core._run import results
 from deerflow_core._run.layer import ToolFrame
 from deerflow_core._run.own_tool import OwnTool
 from deerflow_core._run.scope import saved
 from deerflow_core._run.state import RUN
 from deerflow_core._subagents import prompts
+from deerflow_core._subagents.specs import Definition, remembers
 
 if TYPE_CHECKING:
     from deerflow_core._middleware.subagents import SubAgentMiddleware
@@ -119,6 +121,23 @@ def past_limit(owner: SubAgentMiddleware, frame: ToolFrame, agents: Collection[s
             "in your next."
         )
     return None
+
+
+def is_taken(frame: ToolFrame, agent: Definition) -> str | None:
+    """Two tasks at once would share the one checkpoint of an agent that remembers."""
+    if not remembers(agent.runnable) or checkpointer(frame.config) is None:
+        return None
+    request, answered = frame.request, _answered(frame)
+    rivals = (
+        call["id"]
+        for call in results.calls_of_turn(request)
+        if call["name"] == TASK_TOOL
+        and call["args"].get("subagent_type") == agent.name
+        and call["id"] not in answered
+    )
+    if next(rivals, request.tool_call["id"]) == request.tool_call["id"]:
+        return None
+    return f"Not started: {agent.name} takes one task a reply. Send this one again in your next."
 
 
 def _answered(frame: ToolFrame) -> set[str]:
