@@ -7,6 +7,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     ModelRetryMiddleware,
+    after_model,
     before_model,
     wrap_model_call,
 )
@@ -19,7 +20,7 @@ from langchain.agents.structured_output import (
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel, create_model
 
 from deerflow_core import (
@@ -459,3 +460,42 @@ def test_a_second_budget_beside_harness_is_refused_before_any_call(run, order):
     with pytest.raises(ConfigError, match="token_budget="):
         run(agent)
     assert model.requests == []
+
+
+def test_a_draft_that_a_reviewer_sends_back_stays_in_its_run(run):
+    @after_model(can_jump_to=["model"])
+    def review(state, runtime):
+        return {"messages": [("user", interrupt("Good?"))], "jump_to": "model"}
+
+    harness = Harness(token_budget=TokenBudgetMiddleware(run_limit=1500), middleware=[review])
+    agent, model = build(
+        lambda _: "A draft.", [], [harness], usage=(300, 10), checkpointer=InMemorySaver()
+    )
+    run(agent, config=THREAD)
+    for _ in range(8):
+        report = RunReport.from_state(run(agent, Command(resume="Again."), THREAD))
+    assert report.stop_reason == "token_capped"
+    assert report.total_tokens == 310 * len(model.requests) <= 1500
+
+
+def test_a_failed_call_after_a_draft_resumes_its_run_and_an_update_starts_another(run):
+    @after_model(can_jump_to=["model"])
+    def critic(state, runtime):
+        if state["messages"][-1].text == "A draft.":
+            return {"messages": [("user", "Improve it.")], "jump_to": "model"}
+
+    script = ["A draft.", RuntimeError("503"), "Final.", "Next."]
+    agent, _ = build(script, [], [Harness(), critic], usage=(300, 10), checkpointer=InMemorySaver())
+    with pytest.raises(RuntimeError):
+        run(agent, config=THREAD)
+    assert RunReport.from_state(run(agent, None, THREAD)).total_tokens == 620
+    agent.update_state(THREAD, {"messages": [("user", "More.")]}, as_node=START)
+    report = RunReport.from_state(run(agent, None, THREAD))
+    assert (report.total_tokens, report.thread_tokens) == (310, 930)
+
+
+def test_retry_middleware_lets_the_budgets_error_through(run):
+    budget = TokenBudgetMiddleware(run_limit=2000, on_limit="raise")
+    harness = Harness(token_budget=budget, middleware=[ModelRetryMiddleware(initial_delay=0)])
+    with pytest.raises(TokenBudgetError):
+        run(build(tireless, [PAGES], [harness])[0])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse
+from langchain_core.exceptions import ModelError
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import PydanticUserError
 
@@ -20,6 +21,10 @@ _MEASURES = ("total", "input", "output")
 _NOTICE_TOKENS = 50
 
 Limits = list[tuple[str, int, tuple[int, int]]]
+
+
+class _FinalTokenBudgetError(TokenBudgetError, ModelError):
+    """LangChain's retry middleware lets a `ModelError` through, and makes an answer of others."""
 
 
 class TokenBudgetMiddleware(Guard):
@@ -151,7 +156,7 @@ class TokenBudgetMiddleware(Guard):
         self, scope: Scope, request: ModelRequest[Any], used: int, cap: int
     ) -> ModelResponse[Any]:
         if self._raises:
-            raise TokenBudgetError(
+            raise _FinalTokenBudgetError(
                 f"The next model call does not fit: {used:,} of {cap:,} tokens are spent."
             )
         scope.note("budget", "stopped")

@@ -15,7 +15,7 @@ from langchain_core.runnables import RunnableConfig
 
 from deerflow_core import _native
 from deerflow_core._errors import PIIBlockedError
-from deerflow_core._langgraph import Channels, current_checkpoint, written_since_input
+from deerflow_core._langgraph import Channels, current_checkpoint, is_continued, written_since_input
 from deerflow_core._run import usage
 from deerflow_core._run.state import PRIVATE, RECEIPTS, RUN, Fields, Record, Writes, checked
 
@@ -63,8 +63,11 @@ class Scope:
             task is not None
             or messages is None
             or (len(messages) > 0 and isinstance(messages[-1], ToolMessage))
-            # A hook, a tool or a reviewer may have put a message behind the results.
-            or (_called_tools(messages) and written_since_input(config, RUN))
+            # A hook, a tool or a reviewer may have put a message behind the results or a draft.
+            or (
+                written_since_input(config, RUN)
+                and (_called_tools(messages) or is_continued(config))
+            )
         )
         configurable = config.get("configurable", {})
         self.thread_id = configurable.get("thread_id")
