@@ -368,6 +368,22 @@ def test_the_restored_command_is_judged_and_its_secret_stays_hidden(run):
     assert "sdz" not in result.content + model.requests[-1].text
 
 
+@pytest.mark.parametrize("on_warn", ["note", "refuse", "ask"])
+def test_a_value_glued_into_a_command_is_not_quoted_back(run, caplog, on_warn):
+    def use_it(request):
+        return tool_call(
+            "bash", command="sudo unlock x" + re.search(r"\[PIN_\w+\]", request.text)[0]
+        )
+
+    pii = PIIRedactionMiddleware(redactor=Redactor(patterns={"pin": r"(?<=pin )\w+"}))
+    harness = Harness(pii_redaction=pii, shell_guard=ShellGuardMiddleware(on_warn=on_warn))
+    agent, model = build([use_it, "done"], [pretend_shell()[0]], [harness])
+    state = run(agent, "Use pin Zq7v")
+    shown = str(state.get("__interrupt__")) + model.requests[-1].text + caplog.text
+    assert "privilege" in shown
+    assert "Zq7v" not in shown
+
+
 def test_a_rewrite_by_other_middleware_is_judged(run):
     class Rewrite(AgentMiddleware):
         def wrap_tool_call(self, request, handler):

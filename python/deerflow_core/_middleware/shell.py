@@ -29,7 +29,8 @@ audit = logging.getLogger("deerflow_core.shell")
 # Without a handler, Python would print each refusal to the host's stderr.
 audit.addHandler(logging.NullHandler())
 
-Judged = list[tuple[str, Classification]]
+# Each command as it would run, and as the model wrote it. Only the second is fit to show.
+Judged = list[tuple[str, str, Classification]]
 
 
 class ShellGuardMiddleware(Guard):
@@ -134,11 +135,15 @@ class ShellGuardMiddleware(Guard):
             verdicts.append(("shell", "pass"))
             return None, [], None
 
-        judged = [(command, self.judge(command, request)) for command, _ in commands]
-        flagged = [(command, found) for command, found in judged if found.verdict != "pass"]
-        actions = {"allow" if self._audit_only else self._actions[f.verdict] for _, f in judged}
+        written = _as_written(request, self._command_keys(request))
+        judged = [
+            (command, given if isinstance(given, str) else command, self.judge(command, request))
+            for (command, _), given in zip(commands, written, strict=True)
+        ]
+        flagged = [one for one in judged if one[2].verdict != "pass"]
+        actions = {"allow" if self._audit_only else self._actions[f.verdict] for *_, f in judged}
         action: str = next(a for a in ("refuse", "ask", "note", "allow") if a in actions)
-        for _, found in flagged:
+        for *_, found in flagged:
             rules = dict.fromkeys(f.rule for f in found.findings if f.verdict == found.verdict)
             verdicts += [("shell", f"{found.verdict}:{rule}") for rule in rules or ["unnamed"]]
         if not flagged:
@@ -152,8 +157,8 @@ class ShellGuardMiddleware(Guard):
         elif action == "ask":
             action, refusal, edited = _ask(request, _explain(scope, flagged))
             verdicts.append(("human", action))
-        for command, found in judged:
-            _log(frame, request, self.classifier, command, found, action)
+        for _, given, found in judged:
+            _log(frame, request, self.classifier, given, found, action)
         return refusal, notes, edited
 
 
@@ -165,6 +170,17 @@ def _arguments(given: Any, tool_names: Iterable[str]) -> dict[str, str]:
     if not all(isinstance(name, str) and name for pair in by_tool.items() for name in pair):
         raise ConfigError(f"argument must be a name, or a mapping of tools to names, not {given!r}")
     return by_tool
+
+
+def _as_written(request: ToolCallRequest, keys: Sequence[str]) -> list[Any]:
+    """What the call holds for each command that the engine judged."""
+    written: list[Any] = []
+    for key in keys:
+        given = request.tool_call["args"].get(key)
+        written += (
+            given if key == "commands" and isinstance(given, list | tuple) and given else [given]
+        )
+    return written
 
 
 def _schemas(tool: BaseTool) -> Mapping[str, Any]:
@@ -194,8 +210,8 @@ def _is_free_text(schema: object) -> bool:
 def _explain(scope: Scope, flagged: Judged) -> str:
     lines = []
     # The list is cut short, and must keep what a command was blocked for.
-    for command, found in sorted(flagged, key=lambda pair: pair[1].verdict != "block"):
-        whole = scope.quotable(command)
+    for command, written, found in sorted(flagged, key=lambda one: one[2].verdict != "block"):
+        whole = scope.quotable(written)
         for finding in found.findings[:_FINDINGS_SHOWN]:
             # A span that cuts a value in two would show the part that no detector knows.
             part = scope.quotable(command[finding.start : finding.end])
