@@ -363,3 +363,47 @@ def test_random_threads_leak_nothing_and_give_tools_exact_values(run, seed):
     assert not [value for value in values for request in requests if value in request.text]
     assert len(placeholders(requests[-1].text)) == len(set(values))
     assert_prefixes_hold(requests)
+
+
+@pytest.mark.parametrize("others", [0, 12])
+@pytest.mark.parametrize("form", ["mysql -p{} db", "['7z', '-p{}']"])
+def test_a_secret_that_a_tool_echoes_behind_a_flag_stays_hidden(run, form, others):
+    tool, _ = recorder(returns=f"Failed: {form.format(PASSWORD)}")
+    agent, model = build([tool_call("send"), "done"], [tool])
+    run(agent, f"password={PASSWORD}\n" + " ".join(f"u{n}@example.org" for n in range(others)))
+    hidden = form.format(seen(model.requests[0], "SECRET"))
+    assert model.requests[-1].messages[-1].text == f"Failed: {hidden}"
+
+
+def test_a_stored_outputs_values_are_learned_again_without_a_checkpointer(run):
+    rows = "".join(f"P{n},030 12{n:05}\n" for n in range(2000))
+    export, _ = recorder("export", returns="name,phone\n" + rows)
+    send, sent = recorder()
+    script = [
+        tool_call("export"),
+        lambda request: f"P0 has {seen(request, 'PHONE')}.",
+        lambda request: tool_call("send", value=placeholders(request.text, "PHONE")[1]),
+        "done",
+    ]
+    agent, model = build(script, [export, send], harness=True)
+    first = run(agent)["messages"]
+    assert first[-1].text == "P0 has 030 1200000."
+    run(agent, {"messages": [*first, ("user", "And the next?")]})
+    assert sent == ["030 1200001"]
+    assert "030 12" not in everything(model)
+
+
+def test_a_value_from_json_loses_its_escapes_outside_quotes(run):
+    record = json.dumps({"email": "joão@example.org"})
+    lookup, _ = recorder("lookup", returns=record)
+    send, sent = recorder()
+    script = [
+        tool_call("lookup"),
+        lambda request: tool_call("send", value=seen(request, "EMAIL")),
+        lambda request: tool_call("send", value=request.messages[2].text),
+        lambda request: f"Sent to {seen(request, 'EMAIL')}.",
+    ]
+    agent, model = build(script, [lookup, send])
+    assert run(agent)["messages"][-1].text == "Sent to joão@example.org."
+    assert sent == ["joão@example.org", record]
+    assert "example.org" not in everything(model)

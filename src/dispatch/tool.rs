@@ -71,7 +71,8 @@ impl Pipeline {
         }
         if let (Some(_), Some(withheld)) = (&self.pii, withheld) {
             arguments.edit(&mut |_, text| {
-                let restored = lock(&agent.vault).restore(text, &|e| !withheld.contains(&e.kind));
+                let restored =
+                    lock(&agent.vault).restore_written(text, &|e| !withheld.contains(&e.kind));
                 checked.unresolved.extend(restored.unknown);
                 Ok(restored.text)
             })?;

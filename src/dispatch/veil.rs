@@ -3,9 +3,8 @@
 //! Users' detectors may call the host, so `find` never runs under the vault's lock.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::ops::Range;
-
-use memchr::memmem;
 
 use super::{Agent, lock};
 use crate::output::{self, Mask, Page, Query, ReadError};
@@ -82,7 +81,7 @@ impl Agent {
                 && !later.as_ptr_range().contains(&std::ptr::from_ref(entry))
         };
         if !json {
-            return vault.restore(text, &allow).text;
+            return vault.restore_written(text, &allow).text;
         }
         let escaped = RefCell::new(Vault::new(vault.salt()));
         vault.restore(text, &|entry| {
@@ -119,7 +118,9 @@ impl Agent {
             let Some(again) = seen(restored)? else {
                 return Ok(false);
             };
-            Ok::<_, PiiError>(again == original || Some(again) == seen(original)?)
+            // A value that lost its escapes has another placeholder.
+            let is_alike = |other: &[u8]| lock(&self.vault).hides_alike(&again, other);
+            Ok::<_, PiiError>(is_alike(original) || seen(original)?.is_some_and(|o| is_alike(&o)))
         };
         let Some(restored) = restore(text) else {
             return Ok(None);
@@ -185,14 +186,24 @@ impl Agent {
         Ok(Some((veiled, scratch)))
     }
 
-    /// Keeps the values of `scratch` whose placeholders are in `shown`.
+    /// Keeps the values of `scratch` that are in `shown`, as placeholders or as they are.
     ///
     /// Other strategies leave no sign of which were shown, so the first that need a cue are kept.
     pub fn adopt(&self, scratch: &Vault, shown: &str) {
-        let is_shown =
-            |placeholder: &str| memmem::find(shown.as_bytes(), placeholder.as_bytes()).is_some();
+        let named = RefCell::new(HashSet::new());
+        scratch.restore(&shown.into(), &|entry| {
+            named.borrow_mut().insert(entry.placeholder.clone());
+            false
+        });
+        let mut named = named.into_inner();
+        named.extend(
+            scratch
+                .found_in(shown)
+                .into_iter()
+                .map(|e| e.placeholder.clone()),
+        );
         let entries = || scratch.entries().iter();
-        let seen = entries().filter(|entry| is_shown(&entry.placeholder));
+        let seen = entries().filter(|entry| named.contains(&entry.placeholder));
         let one_way = entries()
             .filter(|entry| !entry.is_restorable() && needs_cue(&Kind::named(&entry.kind)))
             .take(MOST_ONE_WAY);

@@ -43,6 +43,19 @@ fn slot(head: u64) -> (usize, u64) {
     ((bit / 64) as usize, 1 << (bit % 64))
 }
 
+/// Whether `start..end` is a whole word, or is joined only to a short option: `mysql -pWORD`.
+fn stands_alone(text: &str, start: usize, end: usize) -> bool {
+    let from = match text.as_bytes()[..start] {
+        [b'-', letter] | [.., b' ' | b'\t' | b'\n' | b'"' | b'\'' | b'`', b'-', letter]
+            if letter.is_ascii_alphabetic() =>
+        {
+            start - 2
+        }
+        _ => start,
+    };
+    chars::is_whole(text, from, if end == start { from } else { end })
+}
+
 impl Known {
     pub fn entries(&self, value: &[u8]) -> &[usize] {
         self.entries.get(value).map_or(&[], Vec::as_slice)
@@ -75,7 +88,7 @@ impl Known {
         if self.few.len() <= FEW {
             for value in &self.few {
                 for start in memmem::find_iter(bytes, value) {
-                    if chars::is_whole(text, start, start + value.len()) {
+                    if stands_alone(text, start, start + value.len()) {
                         take(start, start + value.len(), self.entries(value));
                     }
                 }
@@ -86,7 +99,7 @@ impl Known {
         for (start, window) in bytes.windows(SHORTEST).enumerate() {
             let head = pack(window);
             let (word, bit) = slot(head);
-            if self.filter[word] & bit == 0 || !chars::is_whole(text, start, start) {
+            if self.filter[word] & bit == 0 || !stands_alone(text, start, start) {
                 continue;
             }
             for length in self.lengths.get(&head).into_iter().flatten().rev() {
@@ -94,7 +107,7 @@ impl Known {
                 if end > taken
                     && let Some(value) = bytes.get(start..end)
                     && self.outlines.contains(&outline(value))
-                    && chars::is_whole(text, start, end)
+                    && stands_alone(text, start, end)
                     && take(start, end, self.entries(value))
                 {
                     taken = end;

@@ -24,6 +24,13 @@ impl Entry {
     pub fn is_restorable(&self) -> bool {
         self.placeholder.starts_with('[')
     }
+
+    /// The value, if it was found spelled with JSON's `\u` escapes. A secret may really hold such.
+    fn unescaped(&self) -> Option<String> {
+        let spelled = str::from_utf8(&self.value).ok()?;
+        let is_escaped = self.kind != Kind::Secret.as_str() && spelled.contains("\\u");
+        is_escaped.then(|| serde_json::from_str(&format!("\"{spelled}\"")).ok())?
+    }
 }
 
 impl std::fmt::Debug for Entry {
@@ -114,17 +121,33 @@ impl Vault {
 
     /// Puts back the values that `allow` accepts. The placeholders of the others stay.
     pub fn restore(&self, text: &Text, allow: &dyn Fn(&Entry) -> bool) -> Restored {
+        self.put_back(text, allow, false)
+    }
+
+    /// The same for a text that the model wrote. Outside quotes, JSON's escapes would be wrong.
+    pub fn restore_written(&self, text: &Text, allow: &dyn Fn(&Entry) -> bool) -> Restored {
+        self.put_back(text, allow, true)
+    }
+
+    fn put_back(&self, text: &Text, allow: &dyn Fn(&Entry) -> bool, unescape: bool) -> Restored {
         let (readable, exact) = (text.as_str(), text.as_bytes());
         let mut restored = Restored::default();
         let mut reported = HashSet::new();
-        let mut copied = 0;
+        let (mut copied, mut after_quote) = (0, false);
         for token in placeholder::tokens(readable) {
             let spelled = &readable[token.range.clone()];
             match self.placeholders.get(spelled).map(|&i| &self.entries[i]) {
                 Some(entry) if entry.is_restorable() && allow(entry) => {
                     let output = restored.text.get_or_insert_default();
-                    output.extend_from_slice(&exact[copied..token.range.start]);
-                    output.extend_from_slice(&entry.value);
+                    let before = &exact[copied..token.range.start];
+                    if let Some(last) = memchr::memrchr2(b'"', b'\n', before) {
+                        after_quote = before[last] == b'"';
+                    }
+                    let plain = (unescape && !after_quote)
+                        .then(|| entry.unescaped())
+                        .flatten();
+                    output.extend_from_slice(before);
+                    output.extend_from_slice(plain.as_ref().map_or(&entry.value, String::as_bytes));
                     copied = token.range.end;
                 }
                 None if self.is_meant_as_placeholder(&token) && reported.insert(spelled) => {
@@ -137,6 +160,35 @@ impl Vault {
             output.extend_from_slice(&exact[copied..]);
         }
         restored
+    }
+
+    /// The entries whose values stand in `text`.
+    pub fn found_in(&self, text: &str) -> Vec<&Entry> {
+        let mut found = Vec::new();
+        self.known.find(text, |_, _, entries| {
+            found.extend(entries.iter().map(|&index| &self.entries[index]));
+            true
+        });
+        found
+    }
+
+    /// Whether two texts differ at most in which of this vault's placeholders they hold.
+    pub fn hides_alike(&self, one: &[u8], other: &[u8]) -> bool {
+        let around = |bytes: &[u8]| {
+            let text = String::from_utf8_lossy(bytes);
+            let (mut parts, mut at) = (Vec::new(), 0);
+            for token in placeholder::tokens(&text) {
+                if token.range.start >= at
+                    && self.placeholders.contains_key(&text[token.range.clone()])
+                {
+                    parts.push(text[at..token.range.start].to_owned());
+                    at = token.range.end;
+                }
+            }
+            parts.push(text[at..].to_owned());
+            parts
+        };
+        one == other || around(one) == around(other)
     }
 
     /// Of brackets, type and id, at most one may be wrong.

@@ -2,16 +2,18 @@
 
 import logging
 import os
+import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from langchain.agents.middleware.types import ToolCallRequest
-from langchain_core.messages import ToolMessage
+from langchain.agents.middleware.types import ModelRequest, ToolCallRequest
+from langchain_core.messages import AIMessage, ToolMessage
 
 from deerflow_core import _native
 from deerflow_core._dispatch.steps import Blocking, Steps
-from deerflow_core._errors import ConfigError, OutputError, OutputNotFoundError
+from deerflow_core._errors import ConfigError, OutputError, OutputNotFoundError, PIIBlockedError
 from deerflow_core._middleware.guard import Guard, names, positive
 from deerflow_core._output import MAX_AGE_SECONDS, MAX_BYTES, OutputStore, synopsis
 from deerflow_core._run import results
@@ -26,6 +28,7 @@ from deerflow_core._storage import (
 )
 
 READ_OUTPUT = "read_output"
+_PLACEHOLDER = re.compile(r"_[a-z2-9]{8,28}\]")
 _DESCRIPTION = (
     "Read a large tool output that was stored under a reference. Give a range of lines, a search, "
     "or a JSON Pointer; with only `ref` it reads from the start. Each reply is bounded, and its "
@@ -158,11 +161,14 @@ class ToolOutputMiddleware(Guard):
         return message
 
     def _bound_history(
-        self, frame: Frame, runtime: Any, message: ToolMessage
+        self, frame: Frame, request: ModelRequest[Any], message: ToolMessage
     ) -> Steps[ToolMessage]:
         """Bounds a result that came with the history, or that was changed after it passed us."""
         if message.name == READ_OUTPUT:
             return message
+        ref = message.additional_kwargs.get(results.OUTPUT_REF)
+        if isinstance(ref, str) and ref not in frame.scope.tree.outputs:
+            yield from self._relearn(frame, request, ref)
         size, limit = results.size_of(message.content), self.threshold_for(message.name or "")
         if limit is None or size <= limit:
             return message
@@ -170,7 +176,26 @@ class ToolOutputMiddleware(Guard):
         has_passed = results.OUTPUT_REF in fields or results.RECEIPT in fields
         if has_passed and size <= max(limit, self._preview_chars) + _NOTES:
             return message
-        return (yield from self._replace(frame, runtime, message, min(self._preview_chars, limit)))
+        room = min(self._preview_chars, limit)
+        return (yield from self._replace(frame, request.runtime, message, room))
+
+    def _relearn(self, frame: Frame, request: ModelRequest[Any], ref: str) -> Steps[None]:
+        """A history passed back in has an output's placeholders, but not their values."""
+        scope = frame.scope
+        pii: Any = scope.guards.get("pii")
+        if pii is None:
+            return
+        if "history text" not in scope.held:
+            scope.held["history text"] = _text_with_placeholders(request.messages)
+
+        def learn() -> None:
+            with suppress(OutputError, PIIBlockedError):
+                text = self._storage_for(request.runtime).get(ref)
+                if veiled := scope.native.veil(pii.redactor, text):
+                    scope.native.adopt(veiled[1], scope.held["history text"])
+
+        if scope.held["history text"]:
+            yield Blocking(learn)
 
     def _replace(
         self, frame: Frame, runtime: Any, message: ToolMessage, room: int
@@ -240,6 +265,15 @@ class ToolOutputMiddleware(Guard):
         text = self._storage_for(frame.request.runtime).get(ref)
         pii: Any = scope.guards.get("pii")
         return scope.native.read(pii and pii.redactor, text, arguments, self._page_chars)
+
+
+def _text_with_placeholders(messages: Sequence[Any]) -> str:
+    """All that replies and results say, or nothing if no result has a placeholder."""
+    found = [m.text for m in messages if isinstance(m, ToolMessage)]
+    if not any(map(_PLACEHOLDER.search, found)):
+        return ""
+    replies = (m for m in messages if isinstance(m, AIMessage))
+    return "\n".join([*found, *(f"{reply.text}\n{reply.tool_calls}" for reply in replies)])
 
 
 def _is_answer(request: ToolCallRequest) -> bool:

@@ -106,7 +106,7 @@ def _view(
     if pipeline.budget and scope.evicted:
         view = eviction.as_evicted(scope, view)
     if pipeline.output and isinstance(view, ToolMessage):
-        view = yield from pipeline.output._bound_history(frame, request.runtime, view)
+        view = yield from pipeline.output._bound_history(frame, request, view)
     if pipeline.receipts and isinstance(view, ToolMessage):
         view = pipeline.receipts._label(frame, view)
     if scope.repairs and isinstance(view, AIMessage):

@@ -199,7 +199,7 @@ impl Agent {
 
     fn adopt(&self, scratch: &Vault, shown: &Bound<'_, PyString>) -> PyResult<()> {
         let (py, shown) = (shown.py(), boundary::text(shown)?);
-        let work = lock(&scratch.inner).entries().len() * shown.as_bytes().len() / 16;
+        let work = lock(&scratch.inner).entries().len() * 16 + shown.as_bytes().len();
         boundary::run(py, work, || {
             self.inner.adopt(&lock(&scratch.inner), shown.as_str())
         })
