@@ -7,7 +7,8 @@ use super::sample::{Sample, pattern, percent};
 use super::synopsis::Kind;
 
 pub fn describe(source: &Source, sample: &Sample) -> Option<Description> {
-    if !source.text.starts_with("#!/") && !is_code(sample) {
+    let announced = ["#!/", "<?php"].map(|mark| source.text.starts_with(mark));
+    if !announced.contains(&true) && !is_code(sample) {
         return None;
     }
     let mut outline = Outline::new(source);
@@ -68,7 +69,8 @@ fn defines(line: &str) -> bool {
           ((def|fn|fun|func|function\*?)\ (\([^)]*\)\ )?[\w$.:]+[?!]?\s*([(<\[]|$)
           |(class|struct|enum|trait|interface|union|namespace|module|mod|object|record)
             \ [\w:.]+\s*([({<:\[;]|$|extends\ |implements\ )
-          |impl[<\ ].*\{$|type\ \w+\ (struct|interface|=)|macro_rules!|sub\ \w+\ ?(\{|$))
+          |impl[<\ ].*\{$|type\ \w+\ (struct|interface|=)|macro_rules!|sub\ \w+\ ?(\{|$)
+          |proc\ \S+\ .*\{$)
         |^\s*(public|private|protected)\ [\w<>\[\],.?\ ]+\([^;]*$
         |^(export\ )?(const|let|var)\ [\w$]+\ =\ (async\ )?(function\b|\(.*\)(:.*)?\ =>)
         |^([A-Za-z_][\w:<>,]*[\ *&]+)+[\w:~]+\([^;]*(\)\s*\{|\)|,)$

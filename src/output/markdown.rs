@@ -34,11 +34,13 @@ pub fn describe(source: &Source, sample: &Sample) -> Option<Description> {
 
     let mut outline = Outline::new(source);
     let (mut fence, mut paragraph, mut previous) = (None::<&str>, 0, "");
+    let mut scripted = 0;
     let mut front_matter = source.lines.at(0) == "---";
     for (number, (_, line)) in (1..).zip(source.lines.iter()) {
         let trimmed = line.trim_ascii();
         let before = std::mem::replace(&mut previous, line);
         let above = std::mem::take(&mut paragraph);
+        scripted += usize::from(!front_matter && fence.is_none() && is_scripted(line));
         if front_matter {
             front_matter = number == 1 || trimmed != "---";
         } else if let Some(mark) = fence {
@@ -55,10 +57,22 @@ pub fn describe(source: &Source, sample: &Sample) -> Option<Description> {
         }
     }
     let headline = format!("Markdown: {}", count(outline.total, "heading"));
-    (outline.total > 0).then(|| {
+    (outline.total > 0 && (scripted < 2 || scripted * 5 < outline.total)).then(|| {
         let sections = outline.between_ends(source, "Headings:");
         Description::new(Kind::Markdown, headline, sections)
     })
+}
+
+/// Whether a line is an empty or indented comment, a disabled setting or the end of a block.
+fn is_scripted(line: &str) -> bool {
+    let comment = pattern!(r"^\#(\#?\s*$|\t|\ {3}|\ ?[\w.-]+=)");
+    match line.starts_with('#') {
+        true => comment.is_match(line.as_bytes()),
+        false => matches!(
+            line,
+            "}" | "fi" | "done" | "esac" | "end" | "endif" | "endfunction"
+        ),
+    }
 }
 
 fn level(line: &str) -> Option<usize> {

@@ -14,6 +14,10 @@ pub fn describe(source: &Source) -> Option<Description> {
     if !text.starts_with('<') && !text.starts_with("HTTP/") {
         return None;
     }
+    // PHP and templates have tags in their comments and strings.
+    if pattern!(r"^<(%|\#|\?(php|hh|=|\s))").is_match(text.as_bytes()) {
+        return None;
+    }
     let page = pattern!(
         r"(?is)^(HTTP/.*?\n\r?\n)?\s*(<\?xml[^>]*>\s*|<!--([^-]|-[^-])*-->\s*)*
           <(!doctype\ html|html|head|body|div|p|h[1-6]|table|thead|tbody|tr|ul|li|meta|main|nav|span)[\s>]"
