@@ -8,6 +8,7 @@ mod binary;
 mod code;
 mod diff;
 mod escapes;
+mod grep;
 mod json;
 mod lines;
 mod log;

@@ -3,7 +3,7 @@
 use super::measures::Measures;
 use super::preview::{Description, Source, count};
 use super::sample::Sample;
-use super::{binary, code, diff, escapes, json, log, markdown, markup, parts, table, yaml};
+use super::{binary, code, diff, escapes, grep, json, log, markdown, markup, parts, table, yaml};
 
 /// What a text was recognised as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +105,9 @@ fn describe(source: &Source) -> Description {
         return description;
     }
     let sample = Sample::new(source.lines);
+    if grep::is_listing(source.lines) {
+        return log::describe(source, log::is_tool_output(&sample));
+    }
     yaml::describe(source, &sample)
         .or_else(|| log::is_tool_output(&sample).then(|| log::describe(source, true)))
         .or_else(|| markdown::describe(source, &sample))
@@ -172,6 +175,20 @@ mod tests {
             ",,\n\n",
         ];
         assert_parts_agree(Kind::Table, "id,name,size\n1,a,2\n", &pieces);
+    }
+
+    #[test]
+    fn stray_quotes_read_the_same_in_parts() {
+        let pieces = [
+            "#\t@\t#\n",
+            "#\t中\t#\n",
+            "#\t\"@\t#\n",
+            "#\t@\"\t#\n",
+            "#\t@\n",
+        ];
+        for count in 4..=pieces.len() {
+            assert_parts_agree(Kind::Table, "id\tname\tsize\n1\ta\t2\n", &pieces[..count]);
+        }
     }
 
     #[test]

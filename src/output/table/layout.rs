@@ -16,6 +16,7 @@ const ENOUGH: (usize, usize) = (12, 16 << 10);
 const MAX_TITLE_RECORDS: usize = 50;
 const MAX_COLUMNS: usize = 100_000;
 
+#[derive(Clone, Copy)]
 pub struct Layout<'a> {
     pub reader: Reader<'a>,
     pub header: Option<Record>,
@@ -24,8 +25,18 @@ pub struct Layout<'a> {
     pub width: usize,
     /// Whether the header is so plainly one that rows of any width are believed.
     pub certain: bool,
+    /// Whether the first row holds a number or a date.
+    pub typed: bool,
     /// The percentage of sampled rows that have the commonest width.
     regular: usize,
+}
+
+impl Layout<'_> {
+    /// The same table, with each line for a row.
+    pub fn by_line(self) -> Self {
+        let reader = self.reader.by_line();
+        Self { reader, ..self }
+    }
 }
 
 type Cells<'a> = Vec<Cow<'a, str>>;
@@ -36,6 +47,7 @@ pub fn find(text: &str) -> Option<Layout<'_>> {
         let reader = Reader {
             text: sample,
             separator,
+            spans: true,
         };
         let mut layout = layout(reader)?;
         layout.reader.text = text;
@@ -123,6 +135,7 @@ fn layout(reader: Reader<'_>) -> Option<Layout<'_>> {
         start: top.start,
         width: top.width,
         certain,
+        typed: is_typed(&below),
         regular,
     })
 }

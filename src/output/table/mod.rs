@@ -1,21 +1,22 @@
 //! Tables of separated cells: the columns, the true number of rows, and a few of them.
 
 mod layout;
+mod lookalike;
+mod quotes;
 mod record;
 mod tally;
 
 use layout::Layout;
+use lookalike::Setting;
+use quotes::Quotes;
 use record::Record;
 use tally::Tally;
 
+use super::log;
 use super::preview::{Description, Section, Source, clip, count, grouped};
-use super::sample::Sample;
 use super::synopsis::Kind;
-use super::{code, log};
 
 const NAME_CHARS: usize = 80;
-/// Below more lines than this, only a plain header starts a table.
-const TITLE_LINES: usize = 8;
 
 /// `logged` says that the lines look like a log's, whose commas make no table without a header.
 pub fn describe(source: &Source, logged: bool) -> Option<Description> {
@@ -27,20 +28,16 @@ pub fn describe(source: &Source, logged: bool) -> Option<Description> {
     if logged && (layout.header).is_none_or(|header| log::is_entry(reader.content(header))) {
         return None;
     }
-    // Code is full of commas and tabs, but a table's cells may also hold code.
-    let above = source.lines.breaks(0..layout.start);
-    let plain = layout.header.is_some() && above == 0 && !reader.text.starts_with(['#', '/']);
-    let buried = above > TITLE_LINES && !layout.certain && !reader.text.starts_with('#');
-    if buried || (!plain && code::is_code(&Sample::new(source.lines))) {
-        return None;
-    }
-    let tally = Tally::of(source, &layout);
-    let irregular = match above > TITLE_LINES && reader.separator == b'\t' {
-        // Far down a text that is indented with tabs, any line may pass for a header.
-        true => tally.ragged.count * 10 > tally.rows + 10,
-        false => tally.ragged.count * 2 > tally.rows + 1 && !layout.certain,
+    let setting = Setting::of(source, &layout)?;
+    let lined = layout.by_line();
+    let quoted = Tally::of(source, &layout);
+    let (layout, tally, by_line) = match quotes::judge(source, &layout, &quoted)? {
+        Quotes::Enclosing => (&layout, quoted, None),
+        Quotes::Doubtful => (&layout, quoted, Some(Tally::of(source, &lined).rows)),
+        Quotes::Stray => (&lined, Tally::of(source, &lined), None),
     };
-    if tally.rows == 0 || irregular || tally.single + tally.footer.count > 3 + tally.rows / 4 {
+    let reader = layout.reader;
+    if !setting.allows(layout, &tally) {
         return None;
     }
 
@@ -63,13 +60,20 @@ pub fn describe(source: &Source, logged: bool) -> Option<Description> {
         b'\t' => "tab",
         _ => "pipe",
     };
+    let rows = count(tally.rows, "row");
+    let rows = match by_line.filter(|&rows| rows != tally.rows) {
+        Some(other) => format!(
+            "uncertain whether {rows} or {} (if quotes are plain text)",
+            grouped(other)
+        ),
+        None => rows,
+    };
     let headline = format!(
-        "Table: {}, {}, {separator}-separated",
-        count(tally.rows, "row"),
+        "Table: {rows}, {}, {separator}-separated",
         count(names.len(), "column")
     );
     let columns = layout.header.map(|_| names);
-    let mut sections = sections(source, &layout, &tally, columns.as_deref());
+    let mut sections = sections(source, layout, &tally, columns.as_deref());
     if (columns.iter().flatten()).any(|name| log::names_level(name)) {
         sections.extend(log::problems(source));
     }
@@ -102,6 +106,12 @@ fn sections(
     let mut notes = Vec::new();
     if columns.is_none() {
         notes.push("No header was recognised, so the first row is counted.".to_owned());
+    }
+    if !reader.spans {
+        notes.push(
+            "Each line is counted as a row, since quotes that would join lines look stray."
+                .to_owned(),
+        );
     }
     for (number, noun) in [(tally.blank, "empty row"), (tally.comments, "comment line")] {
         if number > 0 {

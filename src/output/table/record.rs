@@ -4,6 +4,7 @@
 //! if it starts the cell and its partner ends it.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use crate::lanes::{self, Lanes, WIDTH};
 
@@ -23,9 +24,19 @@ pub struct Record {
 pub struct Reader<'a> {
     pub text: &'a str,
     pub separator: u8,
+    /// Whether a quoted cell may hold a line end.
+    pub spans: bool,
 }
 
 impl<'a> Reader<'a> {
+    /// A reader for which each line is a record.
+    pub fn by_line(self) -> Self {
+        Self {
+            spans: false,
+            ..self
+        }
+    }
+
     pub fn records(self, mut at: usize) -> impl Iterator<Item = Record> {
         std::iter::from_fn(move || {
             let record = (at < self.text.len()).then(|| self.record(at))?;
@@ -76,6 +87,20 @@ impl<'a> Reader<'a> {
     /// Past the cell that the quote at `quote` opens, or past the quote if it opens none.
     #[inline(always)]
     fn past_quote(&self, record: usize, quote: usize) -> usize {
+        let end = self.past_cell(record, quote);
+        match !self.spans && self.breaks(quote..end) {
+            true => quote + 1,
+            false => end,
+        }
+    }
+
+    /// Whether a line ends in `range`.
+    fn breaks(&self, range: Range<usize>) -> bool {
+        memchr::memchr2(b'\n', b'\r', &self.text.as_bytes()[range]).is_some()
+    }
+
+    #[inline(always)]
+    fn past_cell(&self, record: usize, quote: usize) -> usize {
         let bytes = self.text.as_bytes();
         let opens = match bytes[record..quote] {
             [] => true,

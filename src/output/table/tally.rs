@@ -11,9 +11,11 @@ const FIRST_ROWS: usize = 5;
 const ODD_ROWS: usize = 3;
 /// How many lines a part may pass over to find one that is not inside a quoted cell.
 const GUESS_LINES: usize = 50;
+const BLOCK_RECORDS: usize = 1024;
 
 pub struct Tally<'a> {
     layout: &'a Layout<'a>,
+    newline: u8,
     pub rows: usize,
     pub first: Vec<Record>,
     pub last: Option<Record>,
@@ -24,6 +26,9 @@ pub struct Tally<'a> {
     pub single: usize,
     /// Lines without a separator after the last row, such as `(5 rows)`.
     pub footer: Odd,
+    /// Where each run of records starts, and how many of them end a line. A run with more line
+    /// ends has a cell that spans lines. Looking for those in the scan made it 5% slower.
+    pub blocks: Vec<(usize, usize)>,
 }
 
 /// How many records of some sort there are, and the first of them.
@@ -64,6 +69,7 @@ impl<'a> Tally<'a> {
         let rows = top.map_or(layout.start, |header| header.next)..reader.text.len();
         let new = || Self {
             layout,
+            newline: lines.newline,
             rows: 0,
             first: Vec::new(),
             last: None,
@@ -72,6 +78,7 @@ impl<'a> Tally<'a> {
             ragged: Odd::default(),
             single: 0,
             footer: Odd::default(),
+            blocks: Vec::new(),
         };
         let mut tally = new();
         parts::scan(&mut tally, &parts::cut(rows, source.split, align), new);
@@ -97,10 +104,18 @@ impl<'a> Tally<'a> {
 impl Scan for Tally<'_> {
     fn run(&mut self, range: Range<usize>) -> usize {
         let (reader, width) = (self.layout.reader, self.layout.width);
+        let (mut block, mut end) = ((range.start, 0), reader.text.len());
         for record in reader.records(range.start) {
             if record.start >= range.end {
-                return record.start;
-            } else if reader.is_blank(record) {
+                end = record.start;
+                break;
+            }
+            if block.1 == BLOCK_RECORDS {
+                self.blocks
+                    .push(std::mem::replace(&mut block, (record.start, 0)));
+            }
+            block.1 += usize::from(reader.text.as_bytes()[record.next - 1] == self.newline);
+            if reader.is_blank(record) {
                 self.blank += usize::from(record.width > 1);
             } else if reader.is_rule(record) {
             } else if record.width != width && reader.content(record).starts_with('#') {
@@ -118,7 +133,8 @@ impl Scan for Tally<'_> {
                 self.keep(record);
             }
         }
-        reader.text.len()
+        self.blocks.push(block);
+        end
     }
 
     fn join(&mut self, later: Self) -> bool {
@@ -129,6 +145,7 @@ impl Scan for Tally<'_> {
         self.blank += later.blank;
         self.comments += later.comments;
         self.single += later.single;
+        self.blocks.extend(later.blocks);
         self.ragged.add(later.ragged.count, &later.ragged.first);
         self.footer.add(later.footer.count, &later.footer.first);
         for row in later.first.into_iter().chain(later.last) {
