@@ -286,6 +286,114 @@ def test_other_kinds(kind, text, said):
     assert said in found.preview
 
 
+MATCHES = ["        raise ValueError(n)", "  name: x", "7,Lee,1.5,fine", "\treturn\tn", "## Use"]
+
+
+@pytest.mark.parametrize("match", MATCHES)
+@pytest.mark.parametrize("before", ["", "Found 200 matches\n"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "./pkg/mod.py:{n}:{match}\n",
+        "mod{n}.py:{n}:{match}\n",
+        "my docs/mod.py:{n}:9:{match}\n",
+        "C:\\pkg\\mod.py:{n}:{match}\n",
+        "Makefile:{n}:{match}\n",
+        "pkg/mod.py:{n:4}:\t{match}\n",
+        "pkg/mod{n}.py:{match}\n",
+        "{n}:{match}\n",
+        "{n}0-{match}\n{n}1:{match}\n{n}2-{match}\n--\n",
+        "a.py-{n}0-{match}\na.py:{n}1:{match}\na.py-{n}2-{match}\n--\n",
+        "pkg/mod{n}.py\n3:{match}\n8:{match}\n\n",
+    ],
+)
+def test_search_results_are_not_the_format_that_they_quote(form, before, match):
+    text = before + "".join(form.format(n=n, match=match) for n in range(1, 201))
+    assert synopsis(text).kind == "text"
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("table", "place,rule,count\n" + repeated("a.py:1@@N:4,E501,@@N\n")),
+        ("table", repeated("2025-03-01,@@N,7\n")),
+        ("table", repeated("10:15,@@N,7\n")),
+        ("yaml", repeated("2@@N:\n  description: fine\n")),
+        ("yaml", repeated("src/f@@N.py:\n  owner: me\n")),
+        ("log", repeated("src/a.c:1@@N:5: warning: unused variable\n")),
+    ],
+    ids=range(6),
+)
+def test_places_and_times_alone_make_no_search_results(kind, text):
+    assert synopsis(text).kind == kind
+
+
+SOURCES = {
+    "php": "<?php\n/** <ul><li>One</li> */\n$a = [1 => 2];\n"
+    + repeated("// <li><b>Step</b></li>\nrun(@@N);\n"),
+    "tcl": "### Tools.\n#\n"
+    + repeated("## f@@N --\n#\tDoes it.\n#\nproc f@@N {w} {\n    focus $w\n}\n"),
+    "shell": "## Setup\n" + repeated("# Copy @@N\nfor f in *; do\n  cp $f x\ndone\n## Next\nls\n"),
+    "settings": repeated("[part@@N]\n## The port to use.\n# app.port=@@N\n"),
+    "quote comments": '" Colours\n" Language:\tToy\n' + repeated("syn keyword Toy\tw@@N\n"),
+    "aligned with tabs": "Toy\nKind\tWords\n" + repeated("keyword Toy\t   w@@N other\n"),
+    "indented with tabs": "Notes\tOn toys\n" + repeated("\tline @@N of them\n"),
+    "alternatives": repeated("set x@@N\n")[:200]
+    + '\nwords = "a",\n  "n|ne|nex|next",\n'
+    + repeated('  "a|b|c|d@@N",\n  "a|b",\n  "a|b|c",\n  "a|b|c|d|e",\n'),
+    "array": "pub const SIZES: [u8; 600] = [\n" + repeated("    1,2,@@N,\n") + "];\n",
+    "here document": "# Sizes\nreturn <<'END';\n" + repeated("a\t@@N\t7\n") + "END\n",
+    "licence": "# Free to use, copy, share\n" + repeated("# clause @@N, as is, in full\n"),
+}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_source_files_are_code_or_text(name):
+    assert synopsis(SOURCES[name]).kind in ("code", "text")
+
+
+def with_strays(cells, separator="\t", short=()):
+    """900 rows, written with no quoting."""
+    rows = [[str(i), cells.get(i, "x"), str(i)][: 2 if i in short else 3] for i in range(900)]
+    return "".join(separator.join(row) + "\n" for row in [["id", "title", "n"], *rows])
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("separator", "opens", "closes"),
+    [("\t", 100, 800), ("\t", 0, 899), ("\t", 5, 6), ("\t", 890, None), (",", 100, 800)],
+)
+def test_stray_quotes_join_no_rows(separator, opens, closes, end):
+    text = with_strays({opens: '"Big pipe', closes: 'pipe 3"'}, separator)
+    found = synopsis(text.replace("\n", end))
+    assert (found.columns, found.rows) == (["id", "title", "n"], 900)
+    assert "Each line is counted as a row" in found.preview
+
+
+@pytest.mark.parametrize(
+    ("separator", "closes", "short", "rows"), [("\t", 800, [400], 200), (",", 102, [], 898)]
+)
+def test_a_count_that_depends_on_doubtful_quotes_is_given_both_ways(separator, closes, short, rows):
+    found = synopsis(with_strays({100: '"Big pipe', closes: 'pipe 3"'}, separator, short))
+    assert found.rows == rows
+    assert found.preview.startswith(f"Table: uncertain whether {rows} rows or 900 ")
+
+
+def test_stray_quotes_are_found_in_a_text_that_is_split():
+    rows = with_strays({}).split("\n", 1)[1] * 300
+    strays = with_strays({100: '"Big pipe', 800: 'pipe 3"'}).split("\n", 1)[1]
+    assert synopsis("id\ttitle\tn\n" + rows + strays + rows).rows == 900 * 601
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("every", [1, 250])
+@pytest.mark.parametrize("cell", ["a\nb", "Well, yes\nand, no", "if a:\n\tb\n\tc", "[1,\n2,\n3]"])
+def test_true_cells_of_several_lines_raise_no_doubt(cell, every, separator):
+    rows = [[i, cell if (i + 1) % every == 0 else "x", i] for i in range(300)]
+    found = synopsis(table(HEADER[:3], rows, delimiter=separator))
+    assert found.preview.startswith("Table: 300 rows")
+
+
 def test_no_damage_breaks_the_cap_or_lets_a_control_through():
     rng = random.Random(3)
     texts = [*TABLES.values(), *(text for _, text, _ in OUTLINES), json.dumps(RECORDS, indent=1)]
