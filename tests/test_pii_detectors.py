@@ -6,7 +6,7 @@ import re
 import pytest
 
 from deerflow_core import Redactor
-from pii_cases import blind, development, later, records
+from pii_cases import blind, development, later, records, terminal
 
 REDACTOR = Redactor()
 OPAQUE = "q7Zr" + "K2mXv9Lp" * 3
@@ -62,12 +62,30 @@ def spans(text, **options):
     return [(span.start, span.end, span.type) for span in REDACTOR.find(text, **options)]
 
 
-@pytest.mark.parametrize("case", CASES, ids=range(len(CASES)))
-def test_case(case):
+def check(case):
     text = marked = re.sub("«[a-z_]+:|»", "", case)
     for start, end, kind in reversed(spans(text)):
         marked = f"{marked[:start]}«{kind}:{marked[start:end]}»{marked[end:]}"
     assert marked == case
+
+
+@pytest.mark.parametrize("case", CASES, ids=range(len(CASES)))
+def test_case(case):
+    check(case)
+
+
+@pytest.mark.parametrize("esc", terminal.ESCAPES)
+@pytest.mark.parametrize("sequence", terminal.SEQUENCES)
+def test_a_terminal_sequence_is_a_boundary(esc, sequence):
+    code = sequence.replace("\x1b", esc)
+    for case in terminal.CASES:
+        check(case.replace("¦", code))
+    urls = Redactor(types=["url"])
+    assert urls.redact(f"{code}example.org/a{code}") == f"{code}[REDACTED_URL]{code}"
+
+
+def test_a_bracket_alone_opens_no_terminal_sequence():
+    check("[K4111111111111111 (B203.0.113.9 [«email:31mana@example.org»]")
 
 
 @pytest.mark.parametrize("templates", [development, later])
@@ -112,10 +130,11 @@ def test_a_header_serves_every_row_of_a_large_table():
     assert REDACTOR.redact(text) == text.replace("7,030 1234567,", "7,[REDACTED_PHONE],")
 
 
-@pytest.mark.parametrize(
-    "unit",
-    ["a.", "12-", "1 ", "a@", "a:", "::", "sk-", "eyJ.", "token=", 'pwd="', "://", "[A_", BEGIN],
-)
+UNITS = ["a.", "12-", "1 ", "a@", "a:", "::", "sk-", "eyJ.", "token=", 'pwd="', "://", "[A_", BEGIN]
+UNITS += ["\x1b[m", "\x1b[1;", "\x1b[m:", "pwd=\x1b[K", "Bearer\x1b[1 q"]
+
+
+@pytest.mark.parametrize("unit", UNITS)
 def test_repetitive_input_is_no_trouble(unit):
     # Quadratic work on this much would run into the suite's timeout.
     text = unit * (500_000 // len(unit))

@@ -1,10 +1,11 @@
 import random
+import re
 
 import pytest
 
 from deerflow_core import PIIBlockedError, Redactor
 from deerflow_core._native import RedactStream, RestoreStream, Vault
-from pii_cases import development, later, records
+from pii_cases import development, later, records, terminal
 
 ANA = "ana@example.org"
 SALT = bytes(16)
@@ -46,6 +47,19 @@ def test_any_chunking_gives_the_whole_texts_result(options):
     stream = redactor.stream()
     for text in TEXTS + [jumble(rng) for _ in range(120)]:
         assert through(stream, text, rng, rng.choice([1, 9, 700])) == redactor.redact(text)
+
+
+def test_any_chunking_of_terminal_output():
+    redactor, rng = Redactor(), random.Random(3)
+
+    def code(_):
+        codes = "".join(rng.choices(terminal.SEQUENCES, k=rng.choice([0, 1, 1, 2, 12])))
+        return codes.replace("\x1b", rng.choice(terminal.ESCAPES))
+
+    for _ in range(300):
+        text = rng.choice([" ", "\n", " and so on" * 20]).join(rng.choices(terminal.CASES, k=4))
+        text = re.sub("¦", code, re.sub("«[a-z_]+:|»", "", text))
+        assert through(redactor.stream(), text, rng, rng.choice([1, 40])) == redactor.redact(text)
 
 
 def test_a_header_outlives_the_streams_memory():

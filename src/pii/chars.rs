@@ -1,6 +1,6 @@
 //! Characters as the detectors see them: typed variants folded to ASCII, and word boundaries.
 
-use crate::lanes;
+use crate::lanes::{self, WIDTH};
 
 /// Stands for the edge of the text.
 pub const EDGE: u8 = 0;
@@ -8,6 +8,15 @@ pub const EDGE: u8 = 0;
 pub const ACCENTED: u8 = 0x80;
 /// Stands for any other character outside ASCII.
 pub const FOREIGN: u8 = 0x81;
+
+/// The most parameter bytes in a terminal sequence. Two 24-bit colours take 33.
+const MOST_PARAMETERS: usize = 48;
+/// How many bytes of terminal sequences in a row are passed over.
+const MOST_SKIPPED: usize = 96;
+/// How far back [`uncoloured`] looks for the bracket of a sequence.
+const NEAR: usize = 4 * WIDTH - 1;
+/// How much text [`uncoloured`] gives, if the line has it.
+pub const UNCOLOURED: usize = 96;
 
 /// The folded character at byte `at`, and the offset after it.
 #[inline(always)]
@@ -23,14 +32,13 @@ pub fn next(text: &[u8], at: usize) -> (u8, usize) {
 }
 
 /// The folded character that ends at byte `at`, and its offset. An escape such as `\n`, `\u4e2d`
-/// or a terminal colour counts as one character.
+/// or a terminal sequence counts as one character.
 #[inline(always)]
 pub fn previous(text: &[u8], at: usize) -> (u8, usize) {
     match text[..at] {
         [.., byte] if ENDS_NO_ESCAPE[usize::from(byte)] => (byte, at - 1),
-        [.., b'\\', b'u', _, _, _, _] | [.., b'\\', _] | [.., b'0'..=b'9' | b'[', b'm'] => {
-            unusual(text, at)
-        }
+        [.., b'\\', b'u', _, _, _, _] | [.., b'\\', _] => unusual(text, at),
+        _ if may_end_a_sequence(&text[..at]) => unusual(text, at),
         [.., byte] if byte < 0x80 => (byte, at - 1),
         _ => unusual(text, at),
     }
@@ -46,7 +54,9 @@ fn unusual(text: &[u8], at: usize) -> (u8, usize) {
             let accented = a == b'0' && matches!((b, c | 0x20), (b'0', b'c'..=b'f') | (b'1', _));
             (if accented { ACCENTED } else { FOREIGN }, at - 6)
         }
-        [.., b'0'..=b'9' | b'[', b'm'] => colour(text, at).map_or((b'm', at - 1), |s| (FOREIGN, s)),
+        [.., last] if last.is_ascii_alphabetic() => {
+            sequence_start(text, at).map_or((last, at - 1), |start| (FOREIGN, start))
+        }
         [.., byte] if byte < 0x80 => (byte, at - 1),
         _ => {
             let lead = (at.saturating_sub(4)..at).rfind(|&i| text[i] & 0xC0 != 0x80);
@@ -56,13 +66,125 @@ fn unusual(text: &[u8], at: usize) -> (u8, usize) {
     }
 }
 
-fn colour(text: &[u8], end: usize) -> Option<usize> {
-    let is_code = |b: &&u8| b.is_ascii_digit() || **b == b';';
-    let codes = text[..end - 1].iter().rev().take(20).take_while(is_code);
-    let head = &text[..end - 1 - codes.count()];
-    let openers: [&[u8]; 4] = [b"\x1b[", b"\\u001b[", b"\\x1b[", b"\\033["];
-    let opener = openers.iter().find(|opener| head.ends_with(opener))?;
-    Some(head.len() - opener.len())
+/// A quick test of whether `head` may end in a terminal sequence.
+#[inline(always)]
+pub fn may_end_a_sequence(head: &[u8]) -> bool {
+    match *head {
+        [.., first, before, b'@'..=b'~'] if BEFORE_LAST[usize::from(before)] => {
+            matches!(first, b'0'..=b'?' | b'[') || matches!(before, b'[' | b'(' | b')')
+        }
+        _ => false,
+    }
+}
+
+/// The start of the ESC, raw or as a string literal spells it, that ends at `end`.
+#[inline]
+fn esc_start(text: &[u8], end: usize) -> Option<usize> {
+    let length = match text[..end] {
+        [.., 0x1B] => 1,
+        [.., b'\\', b'e'] => 2,
+        [.., b'\\', b'x', b'1', b'b' | b'B'] | [.., b'\\', b'0', b'3', b'3'] => 4,
+        [.., b'\\', b'u', b'0', b'0', b'1', b'b' | b'B'] => 6,
+        _ => return None,
+    };
+    Some(end - length)
+}
+
+/// The start of the terminal sequence that ends at `end`: a CSI, or a character set as in `ESC(B`.
+pub fn sequence_start(text: &[u8], end: usize) -> Option<usize> {
+    let bracket = match text[..end] {
+        [.., b'(' | b')', b'A'..=b'Z'] => end - 2,
+        [.., before, b'@'..=b'~'] if BEFORE_LAST[usize::from(before)] => {
+            let codes_end = end - 1 - usize::from(before < b'0');
+            let codes = run_start(text, codes_end, MOST_PARAMETERS, is_parameter);
+            text[..codes].strip_suffix(b"[")?.len()
+        }
+        _ => return None,
+    };
+    esc_start(text, bracket)
+}
+
+fn is_parameter(byte: u8) -> bool {
+    matches!(byte, b'0'..=b'?')
+}
+
+/// The end of the terminal sequence whose bracket, after the ESC, is at `bracket`.
+fn sequence_end(text: &[u8], bracket: usize) -> Option<usize> {
+    match text[bracket..] {
+        [b'(' | b')', b'A'..=b'Z', ..] => Some(bracket + 2),
+        [b'[', ..] => {
+            let near = &text[..text.len().min(bracket + 1 + MOST_PARAMETERS)];
+            let end = run_end(near, bracket + 1, is_parameter);
+            match text[end..] {
+                [b'@'..=b'~', ..] => Some(end + 1),
+                [b' '..=b'/', b'@'..=b'~', ..] => Some(end + 2),
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+/// The end of the terminal sequences from `start`, which is `start` if there are none.
+#[inline]
+pub fn after_sequences(text: &[u8], start: usize) -> usize {
+    let mut at = start;
+    while matches!(text.get(at), Some(0x1B | b'\\')) && at - start < MOST_SKIPPED {
+        let opens = |&end: &usize| esc_start(text, end) == Some(at);
+        let bracket = (at + 1..text.len().min(at + 7)).find(opens);
+        match bracket.and_then(|bracket| sequence_end(text, bracket)) {
+            Some(end) => at = end,
+            None => break,
+        }
+    }
+    at
+}
+
+/// Where the letters and digits from `start` begin, less the `31m` or `K` of a terminal sequence.
+#[inline(always)]
+pub fn after_sequence_tail(text: &[u8], start: usize) -> usize {
+    match text[..start] {
+        [.., b'0'..=b'?' | b'[', b' '..=b'?'] | [.., b'[' | b'(' | b')'] => tail_end(text, start),
+        _ => start,
+    }
+}
+
+fn tail_end(text: &[u8], start: usize) -> usize {
+    let end = run_end(text, start, |b| b.is_ascii_digit()) + 1;
+    let head = text.get(..end).filter(|head| may_end_a_sequence(head));
+    match head.and_then(|_| sequence_start(text, end)) {
+        Some(esc) if esc < start && text[end - 1].is_ascii_alphabetic() => end,
+        _ => start,
+    }
+}
+
+/// The text before `end`. If a terminal sequence is near, the last of its line without any.
+#[inline]
+pub fn uncoloured<'a>(text: &'a [u8], end: usize, copy: &'a mut Vec<u8>) -> &'a [u8] {
+    let from = end.saturating_sub(NEAR);
+    let brackets = lanes::block(text, from, |bytes| bytes.is(b'[') | bytes.is(b'('));
+    let mut bits = brackets & ((1 << (end - from)) - 1);
+    while bits != 0 {
+        if esc_start(text, from + bits.trailing_zeros() as usize).is_some() {
+            copy_uncoloured(text, end, copy);
+            return copy;
+        }
+        bits &= bits - 1;
+    }
+    &text[..end]
+}
+
+#[cold]
+fn copy_uncoloured(text: &[u8], mut at: usize, copy: &mut Vec<u8>) {
+    let floor = at.saturating_sub(4 * UNCOLOURED);
+    copy.reserve(UNCOLOURED);
+    while at > floor && copy.len() < UNCOLOURED && text[at - 1] != b'\n' {
+        at = sequence_start(text, at).unwrap_or_else(|| {
+            copy.push(text[at - 1]);
+            at - 1
+        });
+    }
+    copy.reverse();
 }
 
 fn fold(rest: &[u8]) -> (u8, usize) {
@@ -144,14 +266,11 @@ pub fn ends_with(text: &[u8], suffix: &str) -> bool {
     start.is_some_and(|start| text[start..].eq_ignore_ascii_case(suffix.as_bytes()))
 }
 
-/// The end of the `\u4e2d` or terminal colour that the digit at `at` is part of, if any.
+/// The end of the `\u4e2d` that the digit at `at` is in, or of the terminal sequence it opens.
 #[inline(always)]
 pub fn escape_end(text: &[u8], at: usize) -> Option<usize> {
     match text[..at] {
-        [.., b'[' | b';'] => {
-            let end = (at + 1..text.len().min(at + 4)).find(|&i| text[i] == b'm')? + 1;
-            colour(text, end).filter(|&start| start < at).map(|_| end)
-        }
+        [.., b'['] => esc_start(text, at - 1).and_then(|_| sequence_end(text, at - 1)),
         [.., b'u' | b'a'..=b'f' | b'A'..=b'F'] => {
             let code = 1 + (at.saturating_sub(5)..at).find(|&i| text[i] == b'\\')?;
             let (&letter, digits) = text.get(code..code + 5)?.split_first()?;
@@ -179,11 +298,20 @@ const fn alphabet(more: &[u8]) -> [bool; 256] {
 pub static BASE64: [bool; 256] = alphabet(b"+/=");
 static ALPHANUMERIC: [bool; 256] = alphabet(b"");
 static WORD: [bool; 256] = alphabet(&[ACCENTED]);
+/// What can stand before the last byte of a terminal sequence.
+static BEFORE_LAST: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], b' ');
+    while byte <= b'?' {
+        table[byte as usize] = true;
+        byte += 1;
+    }
+    table[b'[' as usize] = true;
+    table
+};
 static ENDS_NO_ESCAPE: [bool; 256] = {
     let (mut table, mut byte) = ([false; 256], 0u8);
     while byte < 128 {
-        table[byte as usize] =
-            !byte.is_ascii_hexdigit() && !matches!(byte, b'n' | b'r' | b't' | b'm');
+        table[byte as usize] = !byte.is_ascii_alphanumeric();
         byte += 1;
     }
     table

@@ -2,7 +2,8 @@
 //!
 //! The built-in detectors promise three things, which let a stream cut its text without changing
 //! the result. They read at most [`detect::BEHIND`] bytes back. They read at most
-//! [`detect::AHEAD`] bytes on, and then to the next break. Only a key block reads past a line end.
+//! [`detect::AHEAD`] bytes on, and then to the next break, or else mark what they read as
+//! not to be cut. Only a key block reads past a line end.
 
 use std::sync::Arc;
 

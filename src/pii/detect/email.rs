@@ -31,8 +31,10 @@ fn is_extension(top: &[u8]) -> bool {
 fn local_start(text: &[u8], sign: usize) -> Option<usize> {
     // The first letters of the run may belong to an escape, so they take the slow way.
     let plain = chars::run_start(text, sign, LONGEST_LOCAL, chars::is_alphanumeric);
-    let escaped = matches!(text[..plain], [.., b'\\' | b'[' | b';']);
-    let mut at = if escaped { sign.min(plain + 6) } else { plain };
+    let mut at = match text[..plain] {
+        [.., b'\\'] => sign.min(plain + 6),
+        _ => chars::after_sequence_tail(&text[..sign], plain),
+    };
     let mut start = at;
     loop {
         let (symbol, before) = chars::previous(text, at);

@@ -20,9 +20,9 @@ pub fn find(text: &[u8], range: Range<usize>) -> impl Iterator<Item = Range<usiz
     let matches = pattern.find_iter(&text[range.clone()]);
     matches.map(move |found| {
         let (mut start, mut url) = (range.start + found.start(), found.as_bytes());
-        if chars::previous(text, start + 1).1 < start {
-            (start, url) = (start + 1, &url[1..]);
-        }
+        let escaped = chars::previous(text, start + 1).1 < start;
+        let skipped = (chars::after_sequence_tail(text, start) - start).max(usize::from(escaped));
+        (start, url) = (start + skipped, &url[skipped..]);
         let count = |bracket| url.iter().filter(|&&b| b == bracket).count();
         let mut unopened = count(b')').saturating_sub(count(b'('));
         while let [rest @ .., last] = url {

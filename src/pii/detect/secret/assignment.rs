@@ -7,6 +7,8 @@ use crate::pii::chars::{self, run_end, run_start};
 
 /// The most blanks that may line up a name and its value.
 const PADDING: usize = 32;
+/// The same, with the terminal sequences among them.
+const WIDEST_GAP: usize = 96;
 /// The longest quoted value that may hold spaces.
 const LONGEST_PHRASE: usize = 96;
 
@@ -14,56 +16,78 @@ fn is_blank(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
 }
 
-fn after_blanks(text: &[u8], mut at: usize) -> usize {
-    let limit = at + PADDING;
+/// The end of the blanks and terminal sequences from `at`.
+fn after_blanks(text: &[u8], start: usize) -> usize {
+    let mut at = chars::after_sequences(text, start);
+    let mut blanks = 0;
     while let (b' ' | b'\t', after) = chars::next(text, at)
-        && after <= limit
+        && blanks + after - at <= PADDING
+        && at - start <= WIDEST_GAP
     {
-        at = after;
+        blanks += after - at;
+        at = chars::after_sequences(text, after);
     }
     at
 }
 
-/// Whether these bytes can end a secret's name, or the type, verb, quote or blanks after it.
-#[inline(always)]
-fn may_end_a_name(&[first, last]: &[u8; 2]) -> bool {
-    matches!(
-        last,
-        b' ' | b'\t' | b'"' | b'\'' | b']' | b'*' | b'`' | 0x80..
-    ) || matches!(
-        &[first | 0x20, last | 0x20],
-        b"rd"
-            | b"wd"
-            | b"rt"
-            | b"ha"
-            | b"se"
-            | b"ss"
-            | b"et"
-            | b"en"
-            | b"ey"
-            | b"tr"
-            | b"ng"
-            | b"is"
-            | b"st"
-    )
+/// Whether this may close a name, as in `["name"]` or `**name**`.
+fn is_closing_mark(byte: u8) -> bool {
+    matches!(byte, b'"' | b'\'' | b'\\' | b']' | b'*' | b'`')
 }
 
-/// The name before the `:` or `=` at `at`, how it is set, and where its value starts.
-#[inline]
-pub fn operator(text: &[u8], at: usize) -> Option<(Name<'_>, Setting, usize)> {
-    // Nearly every colon and equals sign is dismissed here.
-    let head = &text[..at];
-    let last_two = head.strip_suffix(b" ").unwrap_or(head).last_chunk()?;
-    if !may_end_a_name(last_two) {
-        return None;
+/// Whether these bytes can end a secret's name, or the type or verb after it.
+#[inline(always)]
+fn may_end_a_name(&[first, last]: &[u8; 2]) -> bool {
+    last >= 0x80
+        || matches!(
+            &[first | 0x20, last | 0x20],
+            b"rd"
+                | b"wd"
+                | b"rt"
+                | b"ha"
+                | b"se"
+                | b"ss"
+                | b"et"
+                | b"en"
+                | b"ey"
+                | b"tr"
+                | b"ng"
+                | b"is"
+                | b"st"
+        )
+}
+
+/// Whether the `:` or `=` at `at` is worth a closer look. Nearly every one is dismissed here.
+#[inline(always)]
+pub fn may_follow_a_name(text: &[u8], at: usize) -> bool {
+    let mut end = at;
+    while let Some(two) = text[..end].last_chunk::<2>()
+        && at - end <= WIDEST_GAP
+    {
+        if two[1].is_ascii_digit() {
+            return false;
+        } else if is_blank(two[1]) || is_closing_mark(two[1]) {
+            end -= 1;
+        } else if chars::may_end_a_sequence(&text[..end])
+            && let Some(start) = chars::sequence_start(text, end)
+        {
+            end = start;
+        } else {
+            return may_end_a_name(two);
+        }
     }
-    let unpadded = run_start(text, at, PADDING, is_blank);
-    let name_end = run_start(text, unpadded, 4, |b| {
-        matches!(b, b'"' | b'\'' | b'\\' | b']' | b'*' | b'`')
-    });
-    let head = &text[..name_end];
+    false
+}
+
+/// The name that ends `head`, how the `:` or `=` at `at` sets it, and where its value starts.
+#[inline]
+pub fn operator<'a>(head: &'a [u8], text: &[u8], at: usize) -> Option<(Name<'a>, Setting, usize)> {
+    let unpadded = run_start(head, head.len(), PADDING, is_blank);
+    let padded = unpadded < head.len();
+    let name_end = run_start(head, unpadded, 4, is_closing_mark);
+    let head = &head[..name_end];
     let name = Name::ending(head)
-        .or_else(|| annotated(text, name_end))
+        .or_else(|| annotated(head, name_end))
         .or_else(|| before_verb(head))?;
     let (symbol, mut after) = chars::next(text, at);
     let mut setting = match (symbol, &text[after..]) {
@@ -72,7 +96,7 @@ pub fn operator(text: &[u8], at: usize) -> Option<(Name<'_>, Setting, usize)> {
             after += 1;
             Setting::Code
         }
-        (b'=', _) if unpadded < at => Setting::Code,
+        (b'=', _) if padded => Setting::Code,
         (b'=', _) if name.is_of_environment() => Setting::Shell,
         (b'=', _) => Setting::Pair,
         (_, [b'*', b'*', b' ', ..]) => {
@@ -82,7 +106,7 @@ pub fn operator(text: &[u8], at: usize) -> Option<(Name<'_>, Setting, usize)> {
         _ => Setting::Label,
     };
     let value = after_blanks(text, after);
-    if symbol == b'=' && unpadded == at && value > after {
+    if symbol == b'=' && value > chars::after_sequences(text, after) {
         setting = Setting::Code;
     }
     Some((name, setting, value))
@@ -125,6 +149,7 @@ pub fn option(text: &[u8], at: usize) -> Option<(Name<'_>, Setting, usize)> {
         b.is_ascii_alphanumeric() || b == b'-' || b == b'_'
     });
     let name = Name::ending(&text[..end])?;
+    let end = chars::after_sequences(text, end);
     // In a list of arguments the value is the next item.
     let value = match text[end..] {
         [b'"' | b'\'', b',', ..] => after_blanks(text, end + 2),
@@ -192,11 +217,15 @@ fn quoted(text: &[u8], start: usize, closer: &[u8], setting: Setting) -> Value {
             }
         }
     };
+    let (read, start) = (end, chars::after_sequences(&text[..end], start));
+    while let Some(before) = chars::sequence_start(text, end).filter(|&before| before >= start) {
+        end = before;
+    }
     Value {
         range: start..end,
         setting,
         complete,
-        read: end,
+        read,
     }
 }
 
@@ -237,7 +266,8 @@ fn unquoted(text: &[u8], start: usize, mut setting: Setting) -> Value {
     if !text[start..end].ends_with(b"...") {
         end = run_start(text, end, end - start, is_closing);
     }
-    setting = match (setting, &text[end..]) {
+    let next = chars::after_sequences(text, end);
+    setting = match (setting, &text[next..]) {
         (Setting::Label | Setting::Pair, [b',' | b')' | b';' | b'}' | b']', ..]) => {
             Setting::Argument
         }
@@ -248,7 +278,7 @@ fn unquoted(text: &[u8], start: usize, mut setting: Setting) -> Value {
         range: start..end,
         setting,
         complete: true,
-        read,
+        read: read.max(next),
     }
 }
 

@@ -78,7 +78,7 @@ impl<'a> Name<'a> {
             b.is_ascii_alphanumeric() || b"_-".contains(&b)
         });
         let escape = usize::from(head[..start].ends_with(b"\\") && start < head.len());
-        let spelled = &head[start + escape..];
+        let spelled = &head[chars::after_sequence_tail(head, start + escape)..];
         Some(Self { spelled, class })
     }
 

@@ -18,7 +18,7 @@ use crate::pii::{Kind, Span, chars};
 const MOST_TRIES: usize = 4;
 
 const KEY_BLOCK: &str = "-----BEGIN ";
-const SCHEMES: [&str; 5] = ["Bearer ", "bearer ", "BEARER ", "Basic ", "basic "];
+const SCHEMES: [&str; 5] = ["Bearer", "bearer", "BEARER", "Basic", "basic"];
 /// Ways to give a password with no `=` or `:`.
 const PHRASES: [&str; 7] = [
     "assword is ",
@@ -99,12 +99,22 @@ impl<'a> Finder<'a> {
                 Opener::KeyBlock => key_block::at(text, start, at, &mut found.uncut),
                 Opener::Phrase => {
                     if chars::next(text, at).0 != b':' {
-                        self.given(start, at, &Name::PASSWORD, Setting::Prose, found);
+                        let value = chars::after_sequences(text, at);
+                        self.given(start, value, &Name::PASSWORD, Setting::Prose, found);
                     }
                     None
                 }
                 _ if !chars::starts_word(text, start) && !text[..start].ends_with(b"%20") => None,
-                Opener::Scheme => token::credential(text, &text[start..at], at),
+                Opener::Scheme => {
+                    let space = chars::after_sequences(text, at);
+                    if text.get(space) != Some(&b' ') {
+                        found.uncut.push(start..space + 1);
+                        continue;
+                    }
+                    let value = chars::after_sequences(text, space + 1);
+                    found.uncut.push(start..value + 1);
+                    token::credential(text, &text[start..at], value)
+                }
                 Opener::Token(form) => token::at(text, form, start, &mut at),
             };
             if let Some(secret) = secret {
@@ -123,10 +133,20 @@ impl<'a> Finder<'a> {
             if let Some(password) = assignment::in_url(text, at + 3) {
                 add(found, at, password);
             }
-        } else if let Some((name, setting, value)) = match symbol {
-            b'-' => assignment::option(text, at),
-            _ => assignment::operator(text, at),
-        } {
+        } else if symbol == b'-' {
+            if let Some((name, setting, value)) = assignment::option(text, at) {
+                self.given(at, value, &name, setting, found);
+            }
+        } else if assignment::may_follow_a_name(text, at) {
+            self.after_name(at, found);
+        }
+    }
+
+    #[inline(never)]
+    fn after_name(&mut self, at: usize, found: &mut Scanned) {
+        let mut copy = Vec::new();
+        let head = chars::uncoloured(self.text, at, &mut copy);
+        if let Some((name, setting, value)) = assignment::operator(head, self.text, at) {
             self.given(at, value, &name, setting, found);
         }
     }
@@ -146,12 +166,13 @@ impl<'a> Finder<'a> {
         }
         let value = assignment::value(self.text, at, setting);
         let range = value.range;
+        // A stream must wait for the byte that ended the reading, too.
+        found.uncut.push(anchor..value.read + 1);
         if value.complete && literal::is_secret(&self.text[range.clone()], name, value.setting) {
             self.tried = (range.end, MOST_TRIES);
             add(found, anchor, range);
         } else {
             self.tried = (until.max(value.read), tries + 1);
-            found.uncut.push(anchor..value.read);
         }
     }
 }

@@ -107,7 +107,7 @@ fn encodes_a_login(encoded: &[u8]) -> bool {
     colon
 }
 
-/// The credential at `start`, which follows `scheme`: `Bearer ` or `Basic `.
+/// The credential at `start`, which follows `scheme`: `Bearer` or `Basic`.
 pub fn credential(text: &[u8], scheme: &[u8], start: usize) -> Option<Range<usize>> {
     let mut end = url_safe_end(text, start);
     while text.get(end).is_some_and(|b| b".~+/|".contains(b)) {
@@ -120,7 +120,7 @@ pub fn credential(text: &[u8], scheme: &[u8], start: usize) -> Option<Range<usiz
     };
     let value = &text[start..end];
     let opaque = || !literal::is_wordy(value) && !literal::is_dummy(value);
-    let found = match scheme.len() == "Basic ".len() {
+    let found = match scheme.len() == "Basic".len() {
         true => encodes_a_login(value) || value.len() >= 16 && !value.contains(&b'-') && opaque(),
         false => opaque(),
     };
