@@ -1,7 +1,10 @@
 """What each detector takes and leaves. In a case, «type:value» marks a span."""
 # ruff: noqa: E501
 
+import json
+import random
 import re
+import string
 
 import pytest
 
@@ -55,6 +58,19 @@ CASES = [
     "DB_PASSWORD=«secret:ab&cd;1234x»\n?token=«secret:a1b2c3d4e5»&next=1",
     "my password is «secret:Summer2026!» 密码是：«secret:Summer2026» the password is required",
     "private_key: Ed25519PrivateKey, password=new_password2, token = tokens[0] max_tokens=40960000",
+    '{"password": "«secret:[Zq7vLk29xw»", "pwd": "«secret:<Zq7vLk29xw»", "token": "«secret:(Zq7vLk29xw»"}',
+    '{"password": "«secret:Zq7v Lk29_xw»", "pwd": "«secret:Grüße Köln 2024!»", "senha": "«secret:[Summer2024!»"}',
+    '{"password": "<your-key", "pwd": "[SECRET_k3f9x2ab]", "secret": "{aB}:{cD3e}", "token": "<extra_id_0"}',
+    '{"password": "Mínimo 8 caracteres", "pwd": "Use 8-64 signs (UTF-8).", "senha": "至少 8 个字符"}',
+    'url = "password="+aB(x)+"&y"; print("password: ", b64(x), "!")',
+    "DB_PASSWORD=«secret:Zq7v|Lk29xw»\nDB_PASSWORD=«secret:Zq7vLk29|xw81Qa»\r\npassword: «secret:Zq7v,Lk29xw»",
+    'export API_TOKEN=«secret:Zq7v(Lk29xw)»  # prod\n.env:3:DB_PASSWORD=«secret:~Zq7v<"Lk2»\npwd = «secret:Zq7v|Lk29xw»',
+    "DB_\x1b[01;31m\x1b[KPASSWORD\x1b[m\x1b[K=«secret:Zq7v|Lk29xw»\x1b[m\n",
+    r'{"env": ["DB_PASSWORD=«secret:Zq7v|Lk29xw»","A=1\nDB_PASSWORD=«secret:Zq7v\"Lk29xw»\nB=2"],"x":1}',
+    r'{"cmd":"echo \"TOKEN=«secret:Zq7vLk29xw»\">f","run":"TOKEN=«secret:Zq7vLk29xw»","x":1}',
+    "Password=«secret:Zq7vLk29xw»;Server=db\nTOKEN=«secret:Zq7vLk29xw»|tee log\nAPI_KEY=«secret:Zq7vLk29xw»,",
+    'password: Vec<Utf8Node>,\npassword=use_pep517,\nsecret = e.getId(t);\npwd = ["Tool20Param"]',
+    "TOKEN=$(cat<f1|trX)\nPASSWORD=${A1b:-$cD}\nTOKEN=$1|base64\nif TOKEN==other123\nTOKEN=aB1[0]",
 ]
 
 
@@ -117,6 +133,29 @@ def test_a_key_can_rule_a_value_out():
     assert spans("${DB_PASSWORD}", key="password") == []
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "escaped", "most"),
+    [
+        ('{"password": "', '"}', True, 0.02),
+        ("DB_PASSWORD=", "\n", False, 0.07),
+        ('{"out": "A=1\\nDB_PASSWORD=', '\\nB=2"}', True, 0.08),
+        ("db:\n  password: ", "\n", False, 0.17),
+    ],
+)
+def test_random_passwords_are_hidden(before, after, escaped, most):
+    rng, count, shown = random.Random(1), 3000, 0
+    for _ in range(count):
+        value = "".join(
+            rng.choices(string.ascii_letters + string.digits + string.punctuation, k=16)
+        )
+        value = json.dumps(value)[1:-1] if escaped else value
+        text = before + value + after
+        shown += len(value) - sum(end - start for start, end, _ in spans(text)) > 2
+        hidden = REDACTOR.redact(text)
+        assert hidden.startswith(before) and hidden.endswith(after)
+    assert shown / count < most
+
+
 def test_urls_are_found_on_request():
     text = "See (https://example.org/a_(b)?c=1), www.example.org and example.org/x. Not a.py/b."
     assert REDACTOR.redact(text) is text
@@ -131,7 +170,7 @@ def test_a_header_serves_every_row_of_a_large_table():
 
 
 UNITS = ["a.", "12-", "1 ", "a@", "a:", "::", "sk-", "eyJ.", "token=", 'pwd="', "://", "[A_", BEGIN]
-UNITS += ["\x1b[m", "\x1b[1;", "\x1b[m:", "pwd=\x1b[K", "Bearer\x1b[1 q"]
+UNITS += ["\x1b[m", "\x1b[1;", "\x1b[m:", "pwd=\x1b[K", "Bearer\x1b[1 q", "'PWD=|", "\\nPWD=a|"]
 
 
 @pytest.mark.parametrize("unit", UNITS)

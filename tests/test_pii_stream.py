@@ -1,5 +1,6 @@
 import random
 import re
+import string
 
 import pytest
 
@@ -59,6 +60,17 @@ def test_any_chunking_of_terminal_output():
     for _ in range(300):
         text = rng.choice([" ", "\n", " and so on" * 20]).join(rng.choices(terminal.CASES, k=4))
         text = re.sub("¦", code, re.sub("«[a-z_]+:|»", "", text))
+        assert through(redactor.stream(), text, rng, rng.choice([1, 40])) == redactor.redact(text)
+
+
+def test_any_chunking_of_passwords_with_punctuation():
+    redactor, rng = Redactor(), random.Random(4)
+    names = ["DB_PASSWORD=", "password: ", '"pwd": "', "secret = ", '"API_TOKEN=']
+    ends = ["\n", "\\n", '"', " ", " # note\n", " " * 30 + "x", "。", " and so on" * 20]
+    signs = string.ascii_letters + string.digits + string.punctuation + 'ü""'
+    for _ in range(500):
+        values = ("".join(rng.choices(signs, k=rng.choice([6, 16, 125]))) for _ in range(5))
+        text = "".join(rng.choice(names) + value + rng.choice(ends) for value in values)
         assert through(redactor.stream(), text, rng, rng.choice([1, 40])) == redactor.redact(text)
 
 

@@ -17,7 +17,7 @@ fn is_blank(byte: u8) -> bool {
 }
 
 /// The end of the blanks and terminal sequences from `at`.
-fn after_blanks(text: &[u8], start: usize) -> usize {
+pub fn after_blanks(text: &[u8], start: usize) -> usize {
     let mut at = chars::after_sequences(text, start);
     let mut blanks = 0;
     while let (b' ' | b'\t', after) = chars::next(text, at)
@@ -91,6 +91,7 @@ pub fn operator<'a>(head: &'a [u8], text: &[u8], at: usize) -> Option<(Name<'a>,
         .or_else(|| before_verb(head))?;
     let (symbol, mut after) = chars::next(text, at);
     let mut setting = match (symbol, &text[after..]) {
+        (b'=', [b'=' | b'~', ..]) if !padded && name.is_of_environment() => Setting::Comparison,
         (b'=', [b'=' | b'~', ..]) | (b':', [b':', ..]) => return None,
         (b'=', [b'>', ..]) | (b':', [b'=', ..]) => {
             after += 1;
@@ -169,10 +170,12 @@ pub struct Value {
 }
 
 pub fn value(text: &[u8], at: usize, setting: Setting) -> Value {
-    if !matches!(
-        text[at..],
-        [b'"' | b'\'' | b'`' | b'\\' | 0x80.., ..] | [_, b'"' | b'\'', ..]
-    ) {
+    if setting == Setting::Comparison
+        || !matches!(
+            text[at..],
+            [b'"' | b'\'' | b'`' | b'\\' | 0x80.., ..] | [_, b'"' | b'\'', ..]
+        )
+    {
         return unquoted(text, at, setting);
     }
     let quotes = ["\"", "'", "`", "\\\"", "\\'", "“", "「", "„"];

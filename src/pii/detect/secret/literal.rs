@@ -24,6 +24,8 @@ pub enum Setting {
     Code,
     /// `the password is value`
     Prose,
+    /// `NAME==value` or `NAME=~value`, where the sign may also open a password.
+    Comparison,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -261,11 +263,166 @@ fn is_location(value: &[u8]) -> bool {
         || value.starts_with(b"arn:")
 }
 
-/// Whether `value`, given to `name`, is a secret.
-pub fn is_secret(value: &[u8], name: &Name, setting: Setting) -> bool {
-    if value.len() < SHORTEST || is_dummy(value) || is_location(value) {
+fn closer(opener: u8) -> Option<u8> {
+    let place = b"([{<".iter().position(|&b| b == opener)?;
+    Some(b")]}>"[place])
+}
+
+fn has_brackets(value: &[u8]) -> bool {
+    value.iter().any(|b| b"()[]{}<>".contains(b))
+}
+
+/// Whether a letter follows a digit, or a capital a small letter, and not in camel case.
+fn is_mixed(value: &[u8]) -> bool {
+    (1..value.len()).any(|at| match value[at - 1..] {
+        [b'a'..=b'z', b'A'..=b'Z', b'a'..=b'z', b'a'..=b'z', ..] => false,
+        [b'a'..=b'z', b'A'..=b'Z', ..] | [b'0'..=b'9', b'a'..=b'z' | b'A'..=b'Z', ..] => true,
+        _ => false,
+    })
+}
+
+/// Whether this is the code between two strings, as in `"password=" + x + "&"`.
+fn is_between_strings(value: &[u8]) -> bool {
+    matches!(
+        value,
+        [b' ', ..]
+            | [
+                b'+' | b',' | b')' | b'.' | b';' | b'%',
+                ..,
+                b' ' | b'+' | b',' | b'(' | b'[' | b'=' | b':' | b'.'
+            ]
+    )
+}
+
+/// Whether this is as a generator makes passwords, so that its signs are no syntax: it has both
+/// cases, few words, and some sign that no name or path has.
+fn is_scrambled(value: &[u8]) -> bool {
+    let count = |test: fn(&u8) -> bool| value.iter().filter(|b| test(b)).count();
+    let odd = |b: &u8| b.is_ascii_punctuation() && !b"_-./:\\$@~".contains(b);
+    let [first, .., last] = *value else {
+        return false;
+    };
+    if value.len() < SHORTEST || !value.iter().any(odd) || !value.is_ascii() {
         return false;
     }
+    let same_case =
+        |a: &u8, b: &u8| b.is_ascii_alphabetic() && a.is_ascii_alphabetic() && a & 0x20 == b & 0x20;
+    let runs = value.chunk_by(same_case).map(<[u8]>::len);
+    let in_words: usize = runs.filter(|&letters| letters >= 3).sum();
+    let signs = value.iter().filter(|b| b.is_ascii_punctuation());
+    let kinds = signs.fold(0u128, |set, b| set | 1 << b).count_ones();
+    // Templates, masks, placeholders and regular expressions.
+    let marks = [
+        "...", "***", "${", "$(", "%(", "{{", "://", "_hash:", "a-z", "0-9", "(?",
+    ];
+    let placeholder = |part: &[u8]| {
+        let label = chars::run_end(part, 0, |b| b.is_ascii_uppercase());
+        label >= 2 && part.get(label) == Some(&b'_')
+    };
+    count(u8::is_ascii_lowercase) > 0
+        && count(u8::is_ascii_uppercase) > 0
+        && in_words * 2 < count(u8::is_ascii_alphanumeric)
+        && (is_mixed(value) || kinds >= 4)
+        && closer(first) != Some(last)
+        && (first, last) != (b'%', b'%')
+        && !marks.iter().any(|mark| contains(value, mark))
+        && !value.split(|&b| b == b'[').skip(1).any(placeholder)
+}
+
+/// Whether these words, with any signs, are a password and not a message about one.
+fn is_passphrase(value: &[u8]) -> bool {
+    let words = || value.split(|&b| b == b' ');
+    // A message counts characters, or names a standard such as UTF-8.
+    let numbered = |word: &[u8]| {
+        let joined = |two: &[u8]| two[0].is_ascii_alphabetic() && two[1].is_ascii_digit();
+        let long = (word.windows(3)).any(|three| three.iter().all(u8::is_ascii_digit));
+        long && !word.contains(&b'-') || word.windows(2).any(joined)
+    };
+    let latin = value.iter().all(|&b| b <= 0xC8);
+    latin && words().count() <= 4 && words().any(numbered) && !is_between_strings(value)
+}
+
+/// Whether all of `line` reads as an expression or a generic type.
+fn is_code(line: &[u8]) -> bool {
+    let line = &line[..chars::run_start(line, line.len(), 1, |b| b",;".contains(&b))];
+    let balanced = b"([{<".iter().all(|&opener| {
+        let count = |bracket| line.iter().filter(|&&b| Some(b) == bracket).count();
+        count(Some(opener)) == count(closer(opener))
+    });
+    let ends_in = |signs: &[u8]| line.last().is_some_and(|b| signs.contains(b));
+    let first = line
+        .iter()
+        .find(|b| !b.is_ascii_alphanumeric() && !b"&*_:.".contains(b));
+    is_expression(line) && (balanced || ends_in(b"([{"))
+        || first
+            .and_then(|&b| closer(b))
+            .is_some_and(|b| ends_in(&[b]))
+}
+
+/// The length of the secret in `line`, which is all that follows a name. The usual reading took
+/// `first` bytes of it, and `found` if they are a secret.
+pub fn in_line(
+    line: &[u8],
+    name: &Name,
+    setting: Setting,
+    first: usize,
+    found: bool,
+) -> Option<usize> {
+    // These go on with a list or a command, or close a string that began on another line.
+    let tail = chars::run_start(line, line.len(), line.len(), |b| {
+        b",;\\\"'`)]}".contains(&b)
+    });
+    let value = &line[..chars::run_end(line, tail, |b| b")]}".contains(&b))];
+    let plain = || {
+        let worded = value.first().is_some_and(u8::is_ascii_alphanumeric);
+        let numbered = worded && value.iter().any(u8::is_ascii_digit);
+        value.len() > first && (found || numbered && is_secret(value, name, setting))
+    };
+    let secret = match (name.class, setting) {
+        (_, Setting::Shell) if is_scrambled(value) => return Some(line.len()),
+        (_, Setting::Shell) => plain(),
+        // Any other form may be a line of code.
+        (Class::Token, Setting::Code) => false,
+        _ if is_code(line) => false,
+        (_, Setting::Comparison) => is_scrambled(value) && is_scrambled(&value[1..]),
+        (Class::Password, Setting::Label | Setting::Pair) if !has_brackets(value) && plain() => {
+            true
+        }
+        _ => is_mixed(value) && is_scrambled(value),
+    };
+    secret.then_some(value.len())
+}
+
+/// Whether `value`, given to `name`, is a secret.
+pub fn is_secret(value: &[u8], name: &Name, setting: Setting) -> bool {
+    if is_literal(value, name, setting) {
+        return true;
+    }
+    if setting != Setting::Quoted || value.len() < SHORTEST {
+        return false;
+    }
+    // A bracket that nothing closes opens no template.
+    let unclosed = closer(value[0]).is_some_and(|closer| !value.contains(&closer));
+    let rest = &value[1..];
+    match name.class {
+        Class::Token => unclosed && rest.iter().all(u8::is_ascii_alphanumeric) && !is_wordy(rest),
+        _ => {
+            unclosed && !is_dummy(rest) && reads_as_secret(value, name, setting)
+                || is_scrambled(value) && !is_between_strings(value)
+        }
+    }
+}
+
+fn is_literal(value: &[u8], name: &Name, setting: Setting) -> bool {
+    value.len() >= SHORTEST
+        && setting != Setting::Comparison
+        && !is_dummy(value)
+        && !is_location(value)
+        && reads_as_secret(value, name, setting)
+}
+
+/// Whether `value`, which is no template and no path, is neither code nor a message.
+fn reads_as_secret(value: &[u8], name: &Name, setting: Setting) -> bool {
     let password = name.class == Class::Password;
     let has_digit = value.iter().any(u8::is_ascii_digit);
     let names_a_secret = || {
@@ -287,7 +444,8 @@ pub fn is_secret(value: &[u8], name: &Name, setting: Setting) -> bool {
             .iter()
             .all(|b| b.is_ascii_alphanumeric() || b" -!#@".contains(b));
         let sentence = value[0].is_ascii_uppercase() && !has_digit;
-        return password && phrase && value[0] != b' ' && !sentence && !names_a_secret();
+        let plain = phrase && value[0] != b' ' && !sentence;
+        return password && (plain || is_passphrase(value)) && !names_a_secret();
     }
     if !value.iter().any(u8::is_ascii_alphanumeric) || b"),;+.\\".contains(&value[0]) && !has_digit
     {
@@ -351,6 +509,7 @@ pub fn is_secret(value: &[u8], name: &Name, setting: Setting) -> bool {
             Setting::Shell => {
                 has_digit || name.class != Class::Token && !(variable && names_a_secret())
             }
+            Setting::Comparison => false,
             Setting::Option => has_digit || password && value.contains(&b'-'),
             Setting::Line | Setting::Pair if !has_digit => {
                 password

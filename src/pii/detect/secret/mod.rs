@@ -2,6 +2,7 @@
 
 mod assignment;
 mod key_block;
+mod line;
 mod literal;
 mod token;
 
@@ -100,7 +101,7 @@ impl<'a> Finder<'a> {
                 Opener::Phrase => {
                     if chars::next(text, at).0 != b':' {
                         let value = chars::after_sequences(text, at);
-                        self.given(start, value, &Name::PASSWORD, Setting::Prose, found);
+                        self.given(start, b"", value, &Name::PASSWORD, Setting::Prose, found);
                     }
                     None
                 }
@@ -135,7 +136,7 @@ impl<'a> Finder<'a> {
             }
         } else if symbol == b'-' {
             if let Some((name, setting, value)) = assignment::option(text, at) {
-                self.given(at, value, &name, setting, found);
+                self.given(at, b"", value, &name, setting, found);
             }
         } else if assignment::may_follow_a_name(text, at) {
             self.after_name(at, found);
@@ -147,13 +148,15 @@ impl<'a> Finder<'a> {
         let mut copy = Vec::new();
         let head = chars::uncoloured(self.text, at, &mut copy);
         if let Some((name, setting, value)) = assignment::operator(head, self.text, at) {
-            self.given(at, value, &name, setting, found);
+            self.given(at, head, value, &name, setting, found);
         }
     }
 
+    /// Tries the value at `at`. `head` is what stands before its `:` or `=`, if it has one.
     fn given(
         &mut self,
         anchor: usize,
+        head: &[u8],
         at: usize,
         name: &Name,
         setting: Setting,
@@ -164,13 +167,30 @@ impl<'a> Finder<'a> {
         if tries >= MOST_TRIES {
             return;
         }
-        let value = assignment::value(self.text, at, setting);
-        let range = value.range;
+        let text = self.text;
+        let value = assignment::value(text, at, setting);
+        let (range, mut read) = (value.range, value.read);
+        let mut secret = Some(range.clone()).filter(|_| {
+            value.complete && literal::is_secret(&text[range.clone()], name, value.setting)
+        });
+        let settled = match value.setting {
+            Setting::Quoted => value.complete,
+            _ => secret.is_some() && text.get(range.end).is_none_or(u8::is_ascii_whitespace),
+        };
+        if !settled
+            && let Some(rest) = line::rest(head, text, range.start, &mut read)
+            && let Some(length) =
+                literal::in_line(&text[rest], name, setting, range.len(), secret.is_some())
+            && (secret.is_none() || length > range.len())
+        {
+            secret = Some(range.start..range.start + length);
+        }
         // A stream must wait for the byte that ended the reading, too.
-        found.uncut.push(anchor..value.read + 1);
-        if value.complete && literal::is_secret(&self.text[range.clone()], name, value.setting) {
-            self.tried = (range.end, MOST_TRIES);
-            add(found, anchor, range);
+        found.uncut.push(anchor..read + 1);
+        if let Some(Range { start, end }) = secret {
+            self.tried = (end, MOST_TRIES);
+            let kind = Kind::Secret;
+            found.spans.push(Span { start, end, kind });
         } else {
             self.tried = (until.max(value.read), tries + 1);
         }
