@@ -78,6 +78,11 @@ def test_json_lines(end, odd, at):
     assert odd.strip() in found.preview
 
 
+def test_a_broken_record_before_many_lines_of_form_feeds_is_read_in_one_pass():
+    found = synopsis('{"a": 1}\n{"a": 2}\n' + "\f\n" * 1_000_000 + '{"a": 3}\n')
+    assert (found.kind, found.rows) == ("jsonl", 3)
+
+
 TABLES = {
     "plain": table(),
     "bom": "\ufeff" + table(quoting=csv.QUOTE_ALL),

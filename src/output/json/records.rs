@@ -144,7 +144,8 @@ fn gather<'a>(source: &Source<'a>, start: usize) -> Option<Records<'a>> {
 fn resume(source: &Source, at: usize, stop: usize) -> usize {
     let lines = source.lines;
     let (next, stopped) = (lines.next(at), lines.start(stop));
-    let before = lines.start(source.text[..stopped].trim_ascii_end().len());
+    let from = at.min(stopped);
+    let before = lines.start(from + source.text[from..stopped].trim_ascii_end().len());
     match peek(source.text.as_bytes(), before) {
         b'{' if before >= next => before,
         _ => next.max(stopped),
