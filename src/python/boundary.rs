@@ -70,6 +70,17 @@ pub fn call<'py>(
     }
 }
 
+/// Spares the cycle collector an object that refers to no other, which pyo3 has it visit anyway.
+#[allow(unsafe_code)]
+pub fn untrack<T: pyo3::PyClass>(object: &Bound<'_, T>) {
+    // SAFETY: the thread is attached, and the object is live. Only one that is tracked is touched.
+    unsafe {
+        if ffi::PyObject_GC_IsTracked(object.as_ptr()) != 0 {
+            ffi::PyObject_GC_UnTrack(object.as_ptr().cast());
+        }
+    }
+}
+
 /// Turns a panic into `InternalError`, since `except Exception` misses pyo3's own.
 pub fn catching<T>(work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
     // The panic's message may quote the user's text, so it stays out of the error.

@@ -78,12 +78,13 @@ impl Redactor {
         &self,
         text: &Bound<'_, PyString>,
         key: Option<&Bound<'_, PyString>>,
-    ) -> PyResult<Vec<Span>> {
+    ) -> PyResult<Vec<Py<Span>>> {
         let (py, text) = (text.py(), boundary::text(text)?);
         let key = key.map(boundary::text).transpose()?;
         let (key, text) = (key.as_ref().map_or("", |key| key.as_str()), text.as_str());
         let spans = boundary::run(py, text.len(), || self.inner.find_keyed(key, text))??;
-        boundary::catching(|| Ok(spans_of(text, spans)))
+        let object = |span| Py::new(py, span).inspect(|span| boundary::untrack(span.bind(py)));
+        boundary::catching(|| spans_of(text, spans).into_iter().map(object).collect())
     }
 
     /// `text` with each value replaced, or `text` itself if it holds none.
