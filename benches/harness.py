@@ -5,7 +5,6 @@ import inspect
 import itertools
 import statistics
 import sys
-import time
 import uuid
 
 from langchain.agents import create_agent
@@ -16,7 +15,7 @@ from langchain.agents.middleware import (
 )
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from timing import Row, best, show
+from timing import Row, best, paired, show
 
 from deerflow_core import Harness, TokenBudgetMiddleware
 from deerflow_core.testing import ScriptedModel, tool_call
@@ -83,7 +82,7 @@ class Case:
 
 def compare(steps: int, saves: bool, is_async: bool, stacks: list[str], rounds: int) -> list[Row]:
     cases = [Case(stack, steps, saves, is_async) for stack in stacks]
-    times = best(*cases, rounds=rounds, clock=time.process_time)
+    times = paired([best(*cases, rounds=1) for _ in range(rounds)])
     mode = f"{'async' if is_async else 'sync'}, {'with' if saves else 'no'} checkpointer"
     rows = []
     for stack, case, seconds in list(zip(stacks, cases, times, strict=True))[1:]:
@@ -101,7 +100,7 @@ def measure(sizes: tuple[int, ...] = (25, 250)) -> list[Row]:
     for steps, saves, is_async in itertools.product(sizes, (False, True), (False, True)):
         is_short = steps <= 25
         stacks = list(STACKS)[: None if is_short else 3]
-        rows += compare(steps, saves, is_async, stacks, rounds=25 if is_short else 5)
+        rows += compare(steps, saves, is_async, stacks, rounds=41 if is_short else 9)
     return rows
 
 

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from timing import Row, best, show
+from timing import Row, best, paired, show
 
 import deerflow_core as core
 from deerflow_core._native import ReceiptSigner
@@ -201,8 +201,8 @@ def second_core() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder, worker(1) as one, worker(2) as two:
         for case in ON_CORES:
             # In short turns, since a shared machine's speed drifts from one second to the next.
-            times = [pool.submit(wall_time, folder, case).result() for pool in (one, two) * 20]
-            ours, alone = min(times[1::2]), min(times[::2])
+            turns = (pool.submit(wall_time, folder, case).result() for pool in (one, two) * 21)
+            alone, ours = paired(list(zip(turns, turns, strict=True)))
             rows.append(Row("A second core", case, ours, "one core", alone, "wall clock"))
     return rows
 

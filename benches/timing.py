@@ -1,8 +1,9 @@
 """What every benchmark shares: timing beside a peer, and the table."""
 
 import gc
+import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 
@@ -34,6 +35,16 @@ def best(
             work()
             times[index] = min(times[index], clock() - start)
     return times
+
+
+def paired(rounds: Sequence[Sequence[float]]) -> list[float]:
+    """The first column's median time, and each other's by its median ratio within a round.
+
+    For ratios near 1, which one lucky round would swing if least times were compared.
+    """
+    first = statistics.median(times[0] for times in rounds)
+    ratios = ([seconds / times[0] for seconds in times] for times in rounds)
+    return [first * statistics.median(column) for column in zip(*ratios, strict=True)]
 
 
 def duration(seconds: float) -> str:
