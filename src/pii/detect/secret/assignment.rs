@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::literal::{self, Name, Setting};
+use super::name::{Name, Setting};
+use super::shape;
 use crate::pii::chars::{self, run_end, run_start};
 
 /// The most blanks that may line up a name and its value.
@@ -301,7 +302,7 @@ pub fn in_url(text: &[u8], start: usize) -> Option<Range<usize>> {
     let after_port = port > 0 && password.get(port).is_some_and(|b| b",;)]".contains(b));
     let real = !password.is_empty() && !after_port && !authority.starts_with(b"[")
         || is_redacted_user(authority, colon);
-    (real && !literal::is_dummy(password)).then_some(start + colon + 1..start + sign)
+    (real && !shape::is_dummy(password)).then_some(start + colon + 1..start + sign)
 }
 
 /// Whether the brackets that open an authority hold a placeholder, and not an IPv6 address.

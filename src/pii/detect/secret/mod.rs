@@ -4,6 +4,8 @@ mod assignment;
 mod key_block;
 mod line;
 mod literal;
+mod name;
+mod shape;
 mod token;
 
 use std::ops::Range;
@@ -11,7 +13,7 @@ use std::ops::Range;
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 use once_cell::race::OnceBox;
 
-use self::literal::{Name, Setting};
+use self::name::{Name, Setting};
 use super::Scanned;
 use crate::pii::{Kind, Span, chars};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::literal;
+use super::shape;
 use crate::lanes;
 use crate::pii::chars::{self, run_end};
 
@@ -77,10 +77,10 @@ pub fn at(
     let fits = match form {
         Body::AwsKeyId => body.len() == 16 && !body.iter().any(u8::is_ascii_lowercase),
         Body::Dotted(fewest_parts) => parts >= fewest_parts && !body.ends_with(b".."),
-        Body::UrlSafe => !literal::is_wordy(body),
+        Body::UrlSafe => !shape::is_wordy(body),
         Body::Alphanumeric => true,
     };
-    (fits && body.len() >= fewest && !literal::is_filled_in(body)).then_some(start..end)
+    (fits && body.len() >= fewest && !shape::is_filled_in(body)).then_some(start..end)
 }
 
 /// Whether this is base64 for printable text with a colon in it.
@@ -119,7 +119,7 @@ pub fn credential(text: &[u8], scheme: &[u8], start: usize) -> Option<Range<usiz
         _ => chars::run_start(text, end, end - start, |b| b".|".contains(&b)),
     };
     let value = &text[start..end];
-    let opaque = || !literal::is_wordy(value) && !literal::is_dummy(value);
+    let opaque = || !shape::is_wordy(value) && !shape::is_dummy(value);
     let found = match scheme.len() == "Basic".len() {
         true => encodes_a_login(value) || value.len() >= 16 && !value.contains(&b'-') && opaque(),
         false => opaque(),
