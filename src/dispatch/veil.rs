@@ -3,7 +3,6 @@
 //! Users' detectors may call the host, so `find` never runs under the vault's lock.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
 use std::ops::Range;
 
 use super::{Agent, lock};
@@ -190,21 +189,8 @@ impl Agent {
     ///
     /// Other strategies leave no sign of which were shown, so the first that need a cue are kept.
     pub fn adopt(&self, scratch: &Vault, shown: &str) {
-        let named = RefCell::new(HashSet::new());
-        scratch.restore(&shown.into(), &|entry| {
-            named.borrow_mut().insert(entry.placeholder.clone());
-            false
-        });
-        let mut named = named.into_inner();
-        named.extend(
-            scratch
-                .found_in(shown)
-                .into_iter()
-                .map(|e| e.placeholder.clone()),
-        );
-        let entries = || scratch.entries().iter();
-        let seen = entries().filter(|entry| named.contains(&entry.placeholder));
-        let one_way = entries()
+        let seen = scratch.found_in(shown);
+        let one_way = (scratch.entries().iter())
             .filter(|entry| !entry.is_restorable() && needs_cue(&Kind::named(&entry.kind)))
             .take(MOST_ONE_WAY);
         self.learn(seen.chain(one_way).cloned().collect::<Vec<_>>());

@@ -1,6 +1,6 @@
 //! The placeholders of one conversation, and the values behind them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Kind;
 use super::known::Known;
@@ -162,14 +162,15 @@ impl Vault {
         restored
     }
 
-    /// The entries whose values stand in `text`.
-    pub fn found_in(&self, text: &str) -> Vec<&Entry> {
-        let mut found = Vec::new();
+    /// The entries whose placeholders or values stand in `text`, oldest first.
+    pub fn found_in(&self, text: &str) -> impl Iterator<Item = &Entry> {
+        let named = placeholder::tokens(text).filter_map(|t| self.placeholders.get(&text[t.range]));
+        let mut found: BTreeSet<usize> = named.copied().collect();
         self.known.find(text, |_, _, entries| {
-            found.extend(entries.iter().map(|&index| &self.entries[index]));
+            found.extend(entries);
             true
         });
-        found
+        found.into_iter().map(|index| &self.entries[index])
     }
 
     /// Whether two texts differ at most in which of this vault's placeholders they hold.
