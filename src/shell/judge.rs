@@ -1,6 +1,7 @@
 //! What a rule sees of its surroundings, and where it reports.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::rules::Rule;
 use super::syntax::Span;
@@ -84,20 +85,13 @@ impl<'a> Judge<'a> {
     }
 
     /// Reports the policy's rule number `rule`, at a span of the original command.
-    pub fn record(&mut self, rule: usize, span: Span) {
+    pub fn record(&mut self, rule: usize, mut span: Span) {
         let grade = &self.policy.grades[rule];
         let Some(verdict) = grade.verdict else { return };
-        let (mut start, mut end) = (span.start as usize, span.end as usize);
-        if start == end {
-            start = start.saturating_sub(1);
+        if span.start == span.end {
+            span.start = span.start.saturating_sub(1);
         }
-        end = end.min(self.command.len());
-        while !self.command.is_char_boundary(start) {
-            start -= 1;
-        }
-        while !self.command.is_char_boundary(end) {
-            end += 1;
-        }
+        let Range { start, end } = span.within(self.command);
         let mut earlier = 0;
         for (_, finding) in self.findings.iter().filter(|(other, _)| *other == rule) {
             earlier += 1;

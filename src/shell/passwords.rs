@@ -1,5 +1,7 @@
 //! Passwords that only their place in a command gives away, such as that of `mysql -pWORD`.
 
+use std::ops::Range;
+
 use super::options::Syntax;
 use super::syntax::Span;
 use super::value::Arg;
@@ -109,16 +111,10 @@ pub fn hide(command: &str, mut spans: Vec<Span>) -> String {
     spans.sort_unstable_by_key(|span| span.start);
     let (mut output, mut copied) = (String::with_capacity(command.len()), 0);
     for span in spans {
-        let (mut start, mut end) = (span.start as usize, command.len().min(span.end as usize));
-        if start >= end {
+        if span.start as usize >= command.len().min(span.end as usize) {
             continue;
         }
-        while !command.is_char_boundary(start) {
-            start -= 1;
-        }
-        while !command.is_char_boundary(end) {
-            end += 1;
-        }
+        let Range { start, end } = span.within(command);
         if start > copied || output.is_empty() {
             output.push_str(&command[copied..start]);
             output.push_str(STAND_IN);

@@ -1,6 +1,7 @@
 //! The syntax tree. It lives in an arena and borrows from the text.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 /// Byte offsets into the text being parsed.
 #[derive(Clone, Copy, Debug, Default)]
@@ -16,6 +17,18 @@ impl Span {
             start: start as u32,
             end: end as u32,
         }
+    }
+
+    /// As much of it as `text` has, widened to whole characters.
+    pub fn within(self, text: &str) -> Range<usize> {
+        let (mut start, mut end) = (self.start as usize, text.len().min(self.end as usize));
+        while !text.is_char_boundary(start) {
+            start -= 1;
+        }
+        while !text.is_char_boundary(end) {
+            end += 1;
+        }
+        start..end
     }
 
     /// The smallest span that holds both.
