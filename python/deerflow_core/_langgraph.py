@@ -183,21 +183,22 @@ def is_continued(config: RunnableConfig) -> bool:
     return given is None and is_first_step and source == "loop"
 
 
-def written_after(config: RunnableConfig, key: str, other: str) -> bool:
-    """Whether `key` was last written in a later step than `other`."""
+def _versions(config: RunnableConfig) -> Any:
     try:
-        versions = _loop(config["configurable"]).checkpoint["channel_versions"]
+        return _loop(config["configurable"]).checkpoint["channel_versions"]
     except (KeyError, AttributeError):
         raise _unsupported("the channels' versions") from None
+
+
+def written_after(config: RunnableConfig, key: str, other: str) -> bool:
+    """Whether `key` was last written in a later step than `other`."""
+    versions = _versions(config)
     return key in versions and other in versions and bool(versions[key] > versions[other])
 
 
 def sent_since(config: RunnableConfig, key: str) -> bool:
     """Whether tasks were sent or taken in the step that last wrote `key`, or after it."""
-    try:
-        versions = _loop(config["configurable"]).checkpoint["channel_versions"]
-    except (KeyError, AttributeError):
-        raise _unsupported("the channels' versions") from None
+    versions = _versions(config)
     return _SENDS in versions and key in versions and bool(versions[_SENDS] >= versions[key])
 
 

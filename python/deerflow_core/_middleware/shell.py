@@ -122,7 +122,11 @@ class ShellGuardMiddleware(Guard):
                 )
 
     def _decide(
-        self, frame: ToolFrame, request: ToolCallRequest, commands: list[tuple[str, str]]
+        self,
+        frame: ToolFrame,
+        request: ToolCallRequest,
+        keys: Sequence[str],
+        commands: list[tuple[str, str]],
     ) -> tuple[str | None, list[str], dict[str, Any] | None]:
         """The refusal, the notes for the result, and the arguments if a human edited them."""
         verdicts, scope = frame.attempt.verdicts, frame.scope
@@ -135,7 +139,7 @@ class ShellGuardMiddleware(Guard):
             verdicts.append(("shell", "pass"))
             return None, [], None
 
-        written = _as_written(request, self._command_keys(request))
+        written = _as_written(request, keys)
         judged = [
             (command, given if isinstance(given, str) else command, self.judge(command, request))
             for (command, _), given in zip(commands, written, strict=True)

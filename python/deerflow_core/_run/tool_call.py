@@ -134,7 +134,7 @@ def _check(
             verdicts.append(("pii", "unresolved"))
             refusal = pipeline.pii._refusal(unresolved)
         elif commands and pipeline.shell:
-            refusal, notes, edited = pipeline.shell._decide(frame, request, commands)
+            refusal, notes, edited = pipeline.shell._decide(frame, request, keys, commands)
             if edited is not None:
                 request = request.override(tool_call={**request.tool_call, "args": edited})
                 edit = [f"A person changed this call's arguments to: {_as_json(edited)}"]

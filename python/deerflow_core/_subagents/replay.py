@@ -21,8 +21,8 @@ def remember(frame: ToolFrame, task: Task, end: Ending) -> None:
     if _langgraph.checkpointer(frame.config) is not None:
         note = {field: getattr(end, field) for field in _FIELDS}
         note |= {"version": VERSION, "calls": dict(task.watched)}
-        note["subgraphs"] = _langgraph.Task(frame.config).counts()[2]
-        _langgraph.Task(frame.config).leave_named_note(task.id, note)
+        node = _langgraph.Task(frame.config)
+        node.leave_named_note(task.id, note | {"subgraphs": node.counts()[2]})
 
 
 def recall(frame: ToolFrame, task: Task) -> None:
