@@ -33,6 +33,12 @@ def run(request):
     return Driver(request.param)
 
 
+@pytest.fixture
+def ran():
+    """For a pretend tool to note its calls in."""
+    return []
+
+
 @pytest.fixture(autouse=True)
 def _private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

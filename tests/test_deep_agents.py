@@ -38,11 +38,6 @@ pytestmark = pytest.mark.filterwarnings(r"ignore:.*protect\(:UserWarning")
 
 
 @pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
 def bash(ran):
     @tool
     def bash(command: str) -> str:

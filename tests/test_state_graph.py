@@ -24,11 +24,6 @@ THREAD = {"configurable": {"thread_id": "1"}}
 
 
 @pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
 def bash(ran):
     @tool
     def bash(command: str) -> str:

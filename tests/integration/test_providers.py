@@ -49,11 +49,6 @@ def provider(request):
 
 
 @pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
 def build(ran):
     @tool
     def bash(command: str) -> str:
