@@ -47,7 +47,7 @@ def bash(command: str) -> str:
 class Case:
     def __init__(self, stack: str, steps: int, saves: bool, is_async: bool) -> None:
         def reply(request):
-            step = len(request.messages) // 2
+            step = (len(request.messages) - 1) // 2
             return tool_call("bash", command=f"cat src/part_{step}.py") if step < steps else "Done."
 
         self.model = ScriptedModel(reply, usage=(1000, 20))

@@ -6,7 +6,7 @@ from contextvars import copy_context
 
 from timing import Row, best, show
 
-from deerflow_core._subagents.supervise import Supervisor, arun_supervised, run_supervised
+from deerflow_core._delegation.supervise import Supervisor, arun_supervised, run_supervised
 
 SLOTS = 8
 TIMEOUT = 900

@@ -45,7 +45,7 @@ def make_harness(tmp_path: Path) -> Callable[..., Harness]:
 
 
 def _describe(number: int, model: ScriptedModel) -> Iterator[str]:
-    from deerflow_core._terminal import printable
+    from deerflow_core._support.terminal import printable
 
     yield f"model {number} ({model.model_name}), requests: {len(model.requests)}"
     for request in model.requests[-1:]:

@@ -3,6 +3,6 @@
 # LangChain's own, so that an `except` clause works with either import.
 from langchain.agents.middleware import PIIDetectionError, PIIMatch, RedactionRule
 
-from deerflow_core._middleware.pii_compat import PIIMiddleware
+from deerflow_core._guards.pii.compat import PIIMiddleware
 
 __all__ = ["PIIDetectionError", "PIIMatch", "PIIMiddleware", "RedactionRule"]

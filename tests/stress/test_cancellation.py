@@ -9,8 +9,8 @@ from langchain_core.tools import tool
 
 from deerflow_core import Harness, RunReport
 from deerflow_core.testing import tool_call
-from delegation import THREAD, plays, saving
 from support import results
+from teams import THREAD, plays, saving
 
 
 @pytest.mark.parametrize("streamed", ["values", "messages"])

@@ -11,11 +11,11 @@ import traceback
 from langchain.agents.middleware import AgentMiddleware
 
 from deerflow_core import RunJournal
-from delegation import plays, statuses, team, worker
 from stress.audit import audit
 from stress.engines import Engines, repeat
 from stress.rig import PATIENCE, SEED, isolated, reap, sized
 from stress.world import Job, User, World
+from teams import plays, statuses, team, worker
 
 FORKS = sized(1, 30)
 JOBS = [[Job("works"), Job("reads"), Job("asks")], [Job("model hangs", "hasty")]]

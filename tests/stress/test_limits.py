@@ -20,9 +20,9 @@ from deerflow_core import (
 )
 from deerflow_core._cli import main
 from deerflow_core.testing import tool_call
-from delegation import answers, echo, forever, plays, statuses, task, team, worker
 from stress.rig import sized
 from support import build, pretend_shell, results, returning
+from teams import answers, echo, forever, plays, statuses, task, team, worker
 
 
 def nested(levels):

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from deerflow_core._errors import DeerflowCoreError
 from deerflow_core._native import __version__
-from deerflow_core._terminal import printable
+from deerflow_core._support.terminal import printable
 
 _COMMANDS = {
     "demo": "survey a directory with a guarded lead and its sub-agents",

@@ -5,8 +5,8 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import BinaryIO
 
-from deerflow_core._encoding import wide_encoding
 from deerflow_core._errors import ConfigError, InputLimitError
+from deerflow_core._support.encoding import wide_encoding
 
 _MAX_BYTES = 1 << 30
 

@@ -5,10 +5,10 @@ import codecs
 import json
 import sys
 
+from deerflow_core._engines.shell import Finding, ShellClassifier
 from deerflow_core._errors import ConfigError
-from deerflow_core._shell import Finding, ShellClassifier
-from deerflow_core._terminal import printable
-from deerflow_core._words import width_of
+from deerflow_core._support.terminal import printable
+from deerflow_core._support.words import width_of
 
 _STATUS = {"pass": 0, "block": 1, "warn": 3}
 _FIELDS = ("rule", "verdict", "start", "end", "reason", "hint")

@@ -3,10 +3,10 @@
 import argparse
 import re
 
+from deerflow_core._engines.output import MAX_AGE_SECONDS, MAX_BYTES, OutputStore
 from deerflow_core._errors import ConfigError
-from deerflow_core._output import MAX_AGE_SECONDS, MAX_BYTES, OutputStore
-from deerflow_core._terminal import printable
-from deerflow_core._words import counted
+from deerflow_core._support.terminal import printable
+from deerflow_core._support.words import counted
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"": 1, "b": 1} | {

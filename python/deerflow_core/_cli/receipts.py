@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from deerflow_core import _native
+from deerflow_core._engines.output import OutputStore
+from deerflow_core._engines.receipts import ReceiptLedger
 from deerflow_core._errors import ConfigError, LedgerError, OutputError
-from deerflow_core._output import OutputStore
-from deerflow_core._receipts import ReceiptLedger
-from deerflow_core._terminal import printable
+from deerflow_core._support.terminal import printable
 
 _KEY_VARIABLE = "DEERFLOW_RECEIPT_KEY"
 _NOT_VERIFIED = 1

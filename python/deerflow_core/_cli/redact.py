@@ -12,9 +12,9 @@ from itertools import chain
 from typing import Any, cast, get_args
 
 from deerflow_core._cli._files import opened
+from deerflow_core._engines.pii import DEFAULT_TYPES, Redactor, Strategy
 from deerflow_core._errors import ConfigError, PIIBlockedError
-from deerflow_core._pii import DEFAULT_TYPES, Redactor, Strategy
-from deerflow_core._terminal import printable
+from deerflow_core._support.terminal import printable
 
 _CHUNK = 1 << 20
 _PROGRESS_SECONDS = 1.0

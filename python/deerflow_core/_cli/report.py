@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from deerflow_core._errors import ConfigError, JournalError
-from deerflow_core._journal import JournalRun, RunJournal
-from deerflow_core._journal.records import select_ids, select_transcript
-from deerflow_core._terminal import printable
+from deerflow_core._observers.journal import JournalRun, RunJournal
+from deerflow_core._observers.journal.records import select_ids, select_transcript
+from deerflow_core._support.terminal import printable
 
 _CANDIDATES = 5
 _EXCERPT = 200

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from deerflow_core._cli._files import read_text
-from deerflow_core._output import synopsis
+from deerflow_core._engines.output import synopsis
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

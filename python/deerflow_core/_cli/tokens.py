@@ -4,9 +4,9 @@ import argparse
 import sys
 
 from deerflow_core._cli._files import read_text
+from deerflow_core._engines.tokens import TokenCounter
 from deerflow_core._errors import ConfigError, InputLimitError
-from deerflow_core._terminal import printable
-from deerflow_core._tokens import TokenCounter
+from deerflow_core._support.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

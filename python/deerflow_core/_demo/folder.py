@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from deerflow_core._encoding import wide_encoding
-from deerflow_core._words import counted
+from deerflow_core._support.encoding import wide_encoding
+from deerflow_core._support.words import counted
 
 MAX_ENTRIES = 50_000
 MAX_FILE_BYTES = 2_000_000

@@ -4,9 +4,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from deerflow_core._core.results import OUTPUT_REF
 from deerflow_core._demo.screen import Screen
-from deerflow_core._run.results import OUTPUT_REF
-from deerflow_core._words import counted, fit, padded
+from deerflow_core._support.words import counted, fit, padded
 
 _PREFIX = 20
 _OUTCOME = 18

@@ -6,8 +6,8 @@ import shutil
 import sys
 import textwrap
 
-from deerflow_core._terminal import printable
-from deerflow_core._words import fit
+from deerflow_core._support.terminal import printable
+from deerflow_core._support.words import fit
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
 _ASCII = str.maketrans("─│├└×…", "-||`x~")

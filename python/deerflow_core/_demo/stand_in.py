@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from langchain_core.messages import ToolCall, ToolMessage
 
 from deerflow_core._demo import team
-from deerflow_core._words import counted, fit, padded, size, width_of
+from deerflow_core._support.words import counted, fit, padded, size, width_of
 from deerflow_core.testing import RecordedRequest, ScriptedModel, tool_call
 from deerflow_core.testing._model import Reply
 

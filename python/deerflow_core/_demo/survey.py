@@ -17,8 +17,8 @@ from deerflow_core._demo.folder import Folder
 from deerflow_core._demo.progress import Progress
 from deerflow_core._demo.screen import Screen
 from deerflow_core._demo.stand_in import stand_in
-from deerflow_core._report.text import draw
-from deerflow_core._terminal import printable
+from deerflow_core._observers.report.text import draw
+from deerflow_core._support.terminal import printable
 
 _STAND_IN = (
     "The model is a rule-driven stand-in, not an LLM: it computes all that it says from tool "

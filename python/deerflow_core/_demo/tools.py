@@ -11,8 +11,8 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from deerflow_core._demo import shell
 from deerflow_core._demo.folder import MAX_FILE_BYTES, Folder, FolderError, is_text, read_text
-from deerflow_core._pii import Redactor, Span
-from deerflow_core._words import counted
+from deerflow_core._engines.pii import Redactor, Span
+from deerflow_core._support.words import counted
 
 MAX_ROWS = 1000
 _LONGEST_LINE = 400

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import final
 
-from deerflow_core._dispatch.members import Member
+from deerflow_core._fusion.members import Member
 
 @final
 class Plan:

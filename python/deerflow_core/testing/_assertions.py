@@ -11,10 +11,10 @@ from langchain_core.messages import ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
-from deerflow_core._receipts import Receipt, ReceiptLedger
-from deerflow_core._report import RunReport
-from deerflow_core._terminal import printable
-from deerflow_core._words import counted
+from deerflow_core._engines.receipts import Receipt, ReceiptLedger
+from deerflow_core._observers.report import RunReport
+from deerflow_core._support.terminal import printable
+from deerflow_core._support.words import counted
 from deerflow_core.testing._model import RecordedRequest, ScriptedModel
 
 # pytest then shows the caller's line, and not ours.

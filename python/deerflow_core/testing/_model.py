@@ -18,7 +18,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, PrivateAttr
 
-from deerflow_core._tokens import TokenCounter
+from deerflow_core._engines.tokens import TokenCounter
 
 # One for all models, since a lock of a model's own could not be copied or pickled.
 _LOCK = threading.Lock()

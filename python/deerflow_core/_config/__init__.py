@@ -1,0 +1,1 @@
+"""Builds the options of `Harness` from a config file."""

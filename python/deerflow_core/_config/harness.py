@@ -1,0 +1,228 @@
+"""Turns a config file, ours or DeerFlow's, into the options of `Harness`."""
+
+import difflib
+import os
+import re
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from deerflow_core._config.guards import GUARDS
+from deerflow_core._config.values import (
+    Readers,
+    boolean,
+    build,
+    by_name,
+    choice,
+    limit,
+    paths,
+    read,
+    seconds,
+    text,
+)
+from deerflow_core._delegation.middleware import SubAgentMiddleware
+from deerflow_core._delegation.registry import SubAgentRegistry
+from deerflow_core._delegation.specs import define
+from deerflow_core._errors import ConfigError
+from deerflow_core._observers.journal import RunJournal
+from deerflow_core._support.yaml_file import Section, load
+
+VERSION = 1
+
+_REGISTRY: Readers = {
+    "general_purpose": boolean,
+    "bash": boolean,
+    "model_settings": by_name(Section.value),
+    "skills_path": paths,
+    "skills_mode": choice("on_demand", "inline"),
+}
+_DELEGATION: Readers = {
+    "dialect": choice("deepagents", "deerflow"),
+    "max_concurrent": limit,
+    "max_per_response": limit,
+    "max_per_run": limit,
+    # DeerFlow has taken the plain names, for limits that reach only the built-ins.
+    "default_timeout_seconds": seconds,
+    "default_max_turns": limit,
+    "merge_usage": boolean,
+    "system_prompt": lambda section, key: section.text(key, None),
+    "task_description": text,
+}
+_TOP_LEVEL = (
+    *("version", "model", "subagents", "journal", "timings"),
+    *(name for guard in GUARDS for name in guard.sections),
+)
+# DeerFlow's sections that look like ours, and short forms of ours that difflib would miss.
+_LOOKALIKES = ("models", "token_usage")
+_SHORT = {
+    "budget": "token_budget",
+    "loop": "loop_guard",
+    "loops": "loop_guard",
+    "output": "tool_output",
+    "pii": "pii_redaction",
+    "shell": "shell_guard",
+}
+_HOMES = {
+    key: home
+    for home, keys in (
+        ("subagents", (*_REGISTRY, *_DELEGATION, "custom_agents", "max_total_per_run")),
+        *((guard.option, guard.keys) for guard in GUARDS),
+    )
+    for key in keys
+    if "_" in key or key == "dialect"
+}
+
+
+class _File(Section):
+    """A top level with a single `subagents` section, whose keys we and the registry share."""
+
+    def __init__(self, root: Section) -> None:
+        super().__init__(root._values, root.file)
+        given = root if root.is_section("subagents") else Section({}, root.file)
+        self._subagents = given.section("subagents")
+
+    def section(self, key: str) -> Section:
+        return self._subagents if key == "subagents" else super().section(key)
+
+
+def harness_options(
+    path: str | os.PathLike[str],
+    models: Mapping[str, BaseChatModel] | None,
+    dialect: str | None,
+    given: dict[str, Any],
+) -> dict[str, Any]:
+    """The file's settings under `given`, which are keyword arguments of `Harness`."""
+    root = _File(load(path))
+    _check_top_level(root)
+    options = dict(given)
+    unused: list[str] = []
+    for guard in GUARDS:
+        if guard.option in given:
+            guard.check_keys(root)
+        else:
+            options[guard.option] = guard.load(root, unused)
+    if "journal" not in given and (journal := _journal(root)):
+        options["journal"] = journal
+    if "timings" in root:
+        options.setdefault("timings", root.boolean("timings", False))
+    options |= _delegation(root, given["model"], given.get("subagents"), models, dialect, unused)
+    if unused:
+        warnings.warn(f"{root.file}: no effect here: {', '.join(unused)}", stacklevel=3)
+    return options
+
+
+def _check_top_level(root: Section) -> None:
+    """Sections of others are ignored, but a mistake must not pass for one of those."""
+    if (version := root.integer("version", VERSION, minimum=1)) > VERSION:
+        raise root.error(
+            "version",
+            f"this release reads version {VERSION}, not {version}. Upgrade deerflow-core.",
+        )
+    for key in root:
+        if key in _TOP_LEVEL or key in _LOOKALIKES:
+            continue
+        if key in _HOMES:
+            raise root.error(key, f"belongs under `{_HOMES[key]}`")
+        word = re.sub(r"[-\s]", "_", key[:100].strip().lower()).removesuffix("_middleware")
+        near = difflib.get_close_matches(word, (*_TOP_LEVEL, "models"), n=1, cutoff=0.8)
+        if meant := _SHORT.get(word) or next(iter(near), None):
+            raise root.error(key, f"unknown key. Did you mean {meant!r}?")
+
+
+def _journal(root: Section) -> RunJournal | None:
+    section, key = root, "journal"
+    if root.is_section(key):
+        section, key = root.section(key), "url"
+        section.ignore(key)
+        section.finish()
+        if not section:
+            return None
+    elif root.value(key) is None:
+        return None
+    url = section.required_text(key).strip()
+    if url.lower() in ("false", "no", "off"):
+        return None
+    if url.lower() in ("true", "yes", "on"):
+        raise section.error(key, "expected the path of a file, or a postgresql:// URL")
+    try:
+        journal = RunJournal(url)
+    except ConfigError as error:
+        raise section.error(key, str(error)) from None
+    file = re.sub(r"(?i)^sqlite(?:\+\w+)?:///", "", url)
+    if "://" in file:
+        return journal
+    return RunJournal(root.file.absolute().parent / os.path.expanduser(file))
+
+
+def _delegation(
+    root: Section,
+    model: BaseChatModel | str | None,
+    given: Any,
+    models: Mapping[str, BaseChatModel] | None,
+    dialect: str | None,
+    unused: list[str],
+) -> dict[str, Any]:
+    """The `model` and `subagents` of the harness."""
+    if isinstance(given, SubAgentMiddleware):
+        if dialect not in (None, given.dialect):
+            raise ConfigError("Pass dialect= to the SubAgentMiddleware that you give as subagents.")
+        model = model or (None if given.model else root.text("model", None))
+        return {"model": _model(root, given.registry, model, models), "subagents": given}
+    is_on = root.is_section("subagents") or root.boolean("subagents", True)
+    model = model or root.text("model", None)
+    if given is False or not (given or (is_on and ("subagents" in root or model))):
+        return {"model": None, "subagents": None}
+
+    section = root.section("subagents")
+    options = read(section, _DELEGATION)
+    if isinstance(given, SubAgentRegistry):
+        registry = given
+    else:
+        registry = _registry(root, given or (), models)
+    if "max_per_run" in options and "max_total_per_run" in section:
+        unused.append("subagents.max_total_per_run")
+    if dialect or "subagents" in root:
+        options["dialect"] = dialect or options.get("dialect", "deerflow")
+    options = {key.removeprefix("default_"): value for key, value in options.items()}
+    model = _model(root, registry, model, models)
+    create = partial(SubAgentMiddleware, subagents=registry, model=model)
+    return {"model": model, "subagents": build(section, create, options)}
+
+
+def _registry(
+    root: Section, specs: Any, models: Mapping[str, BaseChatModel] | None
+) -> SubAgentRegistry:
+    section = root.section("subagents")
+    options = read(section, _REGISTRY)
+    if isinstance(specs, Mapping | str) or not hasattr(specs, "__iter__"):
+        raise TypeError(f"expected a list of sub-agents, got one {type(specs).__name__}")
+    custom = section.section("custom_agents")
+    defined = [(spec, define(spec)) for spec in specs]
+    added = [spec for spec, agent in defined if agent.name not in custom]
+    registry = SubAgentRegistry._from_section(root, added, models=models, **options)
+    for _, agent in defined:
+        if agent.name in custom:
+            registry._add(agent)
+    return registry
+
+
+def _model(
+    root: Section,
+    registry: SubAgentRegistry,
+    model: BaseChatModel | str | None,
+    models: Mapping[str, BaseChatModel] | None,
+) -> BaseChatModel | None:
+    """A name is looked up as a sub-agent's would be."""
+    if not isinstance(model, str):
+        return model
+    if models and model in models:
+        return models[model]
+    try:
+        return registry._model(define({"name": "model", "description": "", "model": model}))
+    except ConfigError as error:
+        cause = str(error).removeprefix("sub-agent 'model': model: ")
+        where = root.locate("model") if root.text("model", None) == model else "model"
+        raise ConfigError(f"{where}: {cause}") from error

@@ -1,0 +1,210 @@
+"""The shapes that a tool's or model's result can take, and how to edit each without loss."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from langchain.agents.middleware.types import ModelResponse, ToolCallRequest
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+    convert_to_messages,
+)
+from langgraph.types import Command, Overwrite
+from pydantic import BaseModel
+
+from deerflow_core._core.scope import Scope
+from deerflow_core._core.state import KEYS
+
+MessageT = TypeVar("MessageT", bound=BaseMessage)
+Content = str | list[Any]
+# Work on more characters than this stays off the event loop.
+LARGE = 256 * 1024
+
+# What we put in a ToolMessage's `additional_kwargs`.
+RECEIPT = "deerflow_tool_receipt"
+RECEIPT_ID = "deerflow_receipt_id"
+OUTPUT_REF = "deerflow_output_ref"
+EXECUTION = "deerflow_execution"
+TASK_ID = "deerflow_task_id"
+_OUR_FIELDS = frozenset({RECEIPT, RECEIPT_ID, OUTPUT_REF, EXECUTION, TASK_ID})
+
+
+def as_response(result: Any) -> ModelResponse[Any]:
+    response: ModelResponse[Any] = (
+        ModelResponse([result]) if isinstance(result, AIMessage) else result
+    )
+    return response
+
+
+def reply_of(response: ModelResponse[Any]) -> AIMessage | None:
+    return next((message for message in response.result if isinstance(message, AIMessage)), None)
+
+
+def history_of(request: ToolCallRequest) -> Sequence[Any]:
+    """The messages of a state in any of the forms that `ToolNode` takes."""
+    state = request.state
+    if isinstance(state, Mapping):
+        return state.get("messages") or ()
+    return state if isinstance(state, list) else getattr(state, "messages", ())
+
+
+def calls_of_turn(request: ToolCallRequest) -> list[ToolCall]:
+    """The calls that were made together with this one, in order."""
+    replies = (m for m in reversed(history_of(request)) if isinstance(m, AIMessage))
+    return next((reply.tool_calls for reply in replies), [])
+
+
+def refusal(call: Mapping[str, Any], text: str) -> ToolMessage:
+    return ToolMessage(text, tool_call_id=call["id"] or "", name=call["name"], status="error")
+
+
+def with_prompt(system: SystemMessage | None, text: str) -> SystemMessage:
+    if system is None:
+        return SystemMessage(text)
+    return edited(system, content=with_note(system.content, text))
+
+
+def without_forgeries(scope: Scope, message: ToolMessage) -> ToolMessage:
+    """`message` without the fields that only we may set."""
+    fields = message.additional_kwargs
+    if not fields:
+        return message
+    # Where we do not delegate, `subagent_` fields may be another middleware's own.
+    prefixes = ("subagent_",) if "subagents" in scope.guards else ()
+    kept = {
+        key: value
+        for key, value in fields.items()
+        if key not in _OUR_FIELDS and not str(key).startswith(prefixes)
+    }
+    return message if len(kept) == len(fields) else edited(message, additional_kwargs=kept)
+
+
+def size_of(content: Content) -> int:
+    """The length of `text_of(content)`."""
+    if isinstance(content, str):
+        return len(content)
+    sizes = [len(_block_text(block)) for block in content if _is_readable(block)]
+    return sum(sizes) + max(len(sizes) - 1, 0)
+
+
+def edited(message: MessageT, **fields: Any) -> MessageT:
+    """A copy with other fields. The original may be in a checkpoint, or shared by a tool."""
+    return message.model_copy(update=fields)
+
+
+def text_of(content: Content) -> str:
+    """All blocks of text or data, joined by newlines."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(_block_text(block) for block in content if _is_readable(block))
+
+
+def _is_readable(block: Any) -> bool:
+    """Whether the model reads `block` as text, unlike an image or a PDF."""
+    match block:
+        case {"type": "json" | "search_result"}:
+            return True
+        case {"type": "document", "source": {"type": "text" | "content"}}:
+            return True
+    return is_text(block)
+
+
+def _block_text(block: Any) -> str:
+    if is_text(block):
+        return block if isinstance(block, str) else str(block["text"])
+    return json.dumps(block.get("json", block), ensure_ascii=False, default=str)
+
+
+def is_text(block: object) -> bool:
+    if isinstance(block, dict):
+        return block.get("type") in ("text", "text-plain") and isinstance(block.get("text"), str)
+    return isinstance(block, str)
+
+
+def with_text(content: Content, text: str) -> Content:
+    """`content` with `text` in place of all its blocks of text or data."""
+    if isinstance(content, str):
+        return text
+    first = next((i for i, block in enumerate(content) if _is_readable(block)), len(content))
+    rest = [block for block in content[first:] if not _is_readable(block)]
+    return [*content[:first], {"type": "text", "text": text}, *rest]
+
+
+def with_note(content: Content, note: str) -> Content:
+    if isinstance(content, str):
+        return f"{content}\n\n{note}" if content else note
+    return [*content, {"type": "text", "text": note}]
+
+
+def map_tool_messages(result: Any, change: Callable[[ToolMessage], ToolMessage]) -> Any:
+    """A tool's result with each of its `ToolMessage`s changed, in order."""
+    if isinstance(result, ToolMessage):
+        return change(result)
+    if isinstance(result, list):
+        return [map_tool_messages(item, change) for item in result]
+    if not isinstance(result, Command):
+        return result
+
+    def each(key: str, value: Any) -> Any:
+        if key != "messages":
+            return value
+        if isinstance(value, Overwrite):
+            return value  # The history itself, which the next model call bounds and redacts.
+        messages = value if isinstance(value, list) else [value]
+        converted = (convert_to_messages([m])[0] if isinstance(m, dict) else m for m in messages)
+        return [change(m) if isinstance(m, ToolMessage) else m for m in converted]
+
+    update, pairs = result.update, _pairs(result.update)
+    if pairs is None:
+        return dataclasses.replace(result, update=map_tool_messages(update, change))
+    pairs = [(key, each(key, value)) for key, value in pairs]
+    return dataclasses.replace(result, update=pairs if isinstance(update, list) else dict(pairs))
+
+
+def tool_messages(result: Any) -> list[ToolMessage]:
+    if isinstance(result, ToolMessage):
+        return [result]
+    found: list[ToolMessage] = []
+
+    def collect(message: ToolMessage) -> ToolMessage:
+        found.append(message)
+        return message
+
+    map_tool_messages(result, collect)
+    return found
+
+
+def with_tool_messages(result: Any, messages: list[ToolMessage]) -> Any:
+    """`result` with `messages` in place of those that `tool_messages` found."""
+    remaining = iter(messages)
+    return map_tool_messages(result, lambda _: next(remaining))
+
+
+def without_our_keys(result: Any) -> Any:
+    """A tool's result that cannot write receipts, usage or placeholders."""
+    if isinstance(result, list):
+        return [without_our_keys(item) for item in result]
+    pairs = _pairs(result.update) if isinstance(result, Command) else None
+    if pairs is None or KEYS.isdisjoint(key for key, _ in pairs):
+        return result
+    kept = [(key, value) for key, value in pairs if key not in KEYS]
+    return dataclasses.replace(result, update=dict(kept) if len(dict(kept)) == len(kept) else kept)
+
+
+def _pairs(update: Any) -> list[tuple[str, Any]] | None:
+    """A `Command`'s writes, in every form that LangGraph takes them."""
+    if isinstance(update, dict):
+        return list(update.items())
+    if isinstance(update, list | tuple):
+        is_pairs = all(isinstance(item, tuple) and len(item) == 2 for item in update)
+        return list(update) if is_pairs else None
+    if isinstance(update, BaseModel):
+        return [(k, v) for k, v in update if v is not None or k in update.model_fields_set]
+    if dataclasses.is_dataclass(update):
+        return [(field.name, getattr(update, field.name)) for field in dataclasses.fields(update)]
+    return None

@@ -1,0 +1,153 @@
+"""How a task ended, and the tool result that says so in either dialect."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.errors import ParentCommand
+
+from deerflow_core._core import results
+from deerflow_core._core.closing import STAND_IN
+from deerflow_core._core.usage import COUNTS
+from deerflow_core._delegation.answer import Answer, final_answer
+from deerflow_core._delegation.supervise import Outcome
+from deerflow_core._delegation.task import Stop, Task
+from deerflow_core._errors import TokenBudgetError
+
+_CAPS = {
+    "token_capped": "token budget",
+    "turn_capped": "turn budget",
+    "loop_capped": "repeated tool-call loop",
+}
+_ABANDONED = "The call that it was making was abandoned, and may still take effect."
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: str
+    answer: Answer
+    stop_reason: str | None = None
+    error: str | None = None
+    abandoned: bool = False
+
+
+def ending(task: Task, outcome: Outcome[Any]) -> Ending:
+    brief_id, error = task.brief.id, outcome.error
+    if outcome.state == "completed":
+        answer = final_answer(cast(Any, outcome.value), brief_id=brief_id)
+        reason = task.run().get("stop_reason")
+        last = answer.messages[-1] if answer.messages else None
+        if last is not None and last.response_metadata.get(STAND_IN):
+            why = f"Reached the {_CAPS.get(reason or '', 'limit')}"
+        elif isinstance(last, AIMessage) and _is_langchains_notice(last):
+            why = str(last.text)
+        else:
+            return Ending("completed", answer, reason)
+        partial = final_answer({"messages": answer.messages[:-1]}, brief_id=None, finished=False)
+        return Ending("failed", partial, reason, why)
+
+    answer = final_answer(task.state or {"messages": []}, brief_id=brief_id, finished=False)
+    if not answer.messages:
+        answer = final_answer({"messages": task.replies[:]}, brief_id=None, finished=False)
+    if outcome.state == "timed_out":
+        late = f"Execution timed out after {task.timeout_seconds:g} seconds"
+        return Ending("timed_out", answer, None, late, outcome.abandoned)
+    if outcome.state == "cancelled" or (isinstance(error, Stop) and error.reason == "abandoned"):
+        return Ending("cancelled", answer, None, "Cancelled by user", outcome.abandoned)
+    if isinstance(error, Stop) and error.reason == "turn_capped":
+        last = next((m for m in reversed(answer.messages) if isinstance(m, AIMessage)), None)
+        if last is not None and last.text.strip():
+            return Ending("completed", answer, error.reason)
+        return Ending("failed", answer, error.reason, f"Reached max_turns={task.max_turns}")
+    if isinstance(error, Stop | TokenBudgetError):
+        return Ending("failed", answer, "token_capped", "Reached the token budget")
+    if isinstance(error, ParentCommand):
+        return Ending("failed", answer, None, "A sub-agent cannot send a Command to its parent")
+    return Ending("failed", answer, None, str(error) or type(error).__name__)
+
+
+def _is_langchains_notice(reply: AIMessage) -> bool:
+    """Its call limit and its retry middleware end a run with these, as if the model had."""
+    notices = ("Model call limits exceeded: ", "Model call failed after ")
+    return reply.text.startswith(notices) and not (reply.usage_metadata or reply.response_metadata)
+
+
+def result_text(end: Ending, dialect: str) -> str:
+    """A completed task's result. It is never blank."""
+    if end.answer.text:
+        return end.answer.text
+    if end.answer.blocks:
+        return f"The sub-agent answered with {len(end.answer.blocks)} attachment(s), and no text."
+    return "No response generated" if dialect == "deerflow" else "The sub-agent gave no answer."
+
+
+def task_message(task: Task, end: Ending, dialect: str) -> ToolMessage:
+    spent, answer = task.usage(), end.answer
+    fields: dict[str, Any] = {
+        "subagent_status": end.status,
+        "subagent_token_usage": {key: spent[key] for key in COUNTS},
+        "subagent_usage_records": task.calls(),
+        results.TASK_ID: task.id,
+    }
+    if end.stop_reason:
+        fields["subagent_stop_reason"] = end.stop_reason
+    if task.model_name:
+        fields["subagent_model_name"] = task.model_name
+    if end.status == "completed":
+        text = result_text(end, dialect)
+        fields["subagent_result_brief"] = shortened(text)
+        fields["subagent_result_sha256"] = hashlib.sha256(
+            text.encode("utf-8", "surrogatepass")
+        ).hexdigest()
+        fields["subagent_result_is_final"] = answer.is_final
+    else:
+        fields["subagent_error"] = shortened(end.error or "")
+    # Not every provider takes media in a tool result, so they go beside it.
+    artifact = (
+        {"blocks": answer.blocks, "artifact": answer.artifact} if answer.blocks else answer.artifact
+    )
+    return ToolMessage(
+        _content(end, dialect),
+        tool_call_id=task.call_id,
+        name="task",
+        status="success" if end.status == "completed" else "error",
+        artifact=artifact,
+        additional_kwargs=fields,
+    )
+
+
+def refused_message(call: Mapping[str, Any], error: str, dialect: str) -> ToolMessage:
+    """The result of a call for which no child started."""
+    text = f"Task failed. Error: {error}" if dialect == "deerflow" else error
+    fields = {"subagent_status": "failed", "subagent_error": shortened(error)}
+    return results.edited(results.refusal(call, text), additional_kwargs=fields)
+
+
+def shortened(text: str) -> str:
+    text = text.strip()
+    return text if len(text) <= 2000 else f"{text[:1333]}\n...\n{text[-662:]}"
+
+
+def _content(end: Ending, dialect: str) -> str:
+    cap = _CAPS.get(end.stop_reason or "")
+    capped = f" (capped: {cap})" if cap else ""
+    if end.status == "completed":
+        text = result_text(end, dialect)
+        if dialect == "deerflow":
+            return f"Task Succeeded{capped}. Result: {text}"
+        if cap:
+            return f"{text}\n\n[The sub-agent was stopped ({cap}), so this may be incomplete.]"
+        if end.answer.text and not end.answer.is_final:
+            return (
+                f"{text}\n\n[The sub-agent ended with no final message. This is its earlier work.]"
+            )
+        return text
+    head = {"timed_out": "Task timed out", "cancelled": "Task cancelled by user"}
+    parts = [f"{head.get(end.status, f'Task failed{capped}')}. Error: {end.error}"]
+    if end.abandoned:
+        parts.append(_ABANDONED)
+    if end.answer.text:
+        parts.append(f"Its work so far:\n{end.answer.text}")
+    return "\n\n".join(parts)

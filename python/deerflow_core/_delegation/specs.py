@@ -1,0 +1,343 @@
+"""The three ways to describe a sub-agent, and the one form that they all become."""
+
+import enum
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any, Final, Literal, NotRequired, TypeAlias, TypedDict
+
+from langchain.agents.middleware import AgentMiddleware, InterruptOnConfig
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as as_tool
+
+from deerflow_core._errors import ConfigError
+from deerflow_core._support.yaml_file import suggest
+
+
+class Unset(enum.Enum):
+    """A limit that a spec leaves to the middleware. `None` lifts the limit instead."""
+
+    UNSET = "UNSET"
+
+
+UNSET: Final = Unset.UNSET
+Tool: TypeAlias = BaseTool | dict[str, Any]
+Folder: TypeAlias = str | os.PathLike[str]
+
+
+class _Default(int):
+    """Reads as a number, and still shows that nobody chose it."""
+
+
+class _BaseSpec(TypedDict):
+    name: str
+    description: str
+    mode: NotRequired[Literal["isolated"]]
+    max_turns: NotRequired[int | None]
+    timeout_seconds: NotRequired[float | None]
+    token_limit: NotRequired[int | None]
+
+
+class SubAgent(_BaseSpec):
+    """A sub-agent that is built for you, in the form that Deep Agents uses.
+
+    Without `tools` or `model` it has the parent's. `skills` lists folders that hold skills.
+    `max_turns` and `timeout_seconds` replace the middleware's limits, and `None` lifts them.
+    """
+
+    system_prompt: NotRequired[str]
+    tools: NotRequired[Sequence[Tool | Callable[..., Any]]]
+    model: NotRequired[str | BaseChatModel]
+    middleware: NotRequired[Sequence[AgentMiddleware[Any, Any, Any]]]
+    interrupt_on: NotRequired[Mapping[str, bool | InterruptOnConfig]]
+    skills: NotRequired[Sequence[Folder | tuple[Folder, str]]]
+    response_format: NotRequired[Any]
+
+
+class CompiledSubAgent(_BaseSpec):
+    """A sub-agent that you built: any runnable whose input and result have `messages`."""
+
+    runnable: Runnable[Any, Any]
+
+
+@dataclass
+class SubAgentConfig:
+    """A sub-agent that picks from the parent's tools by name, in the form that DeerFlow uses.
+
+    Args:
+        tools: The names of the parent's tools that it may use. `None` allows all.
+        disallowed_tools: Names taken away again. `task` is never offered.
+        skills: The names of the registry's skills that it gets. `None` gives all.
+        model: A chat model, its name, or `"inherit"` for the parent's.
+        max_turns: Model calls per task. If not given, the middleware's limit applies.
+        timeout_seconds: Seconds per task, likewise. `None` lifts either limit.
+        token_limit: Tokens per task.
+    """
+
+    name: str
+    description: str
+    system_prompt: str | None = None
+    _: KW_ONLY
+    tools: Sequence[str] | None = None
+    disallowed_tools: Sequence[str] | None = field(default_factory=lambda: ["task"])
+    skills: Sequence[str] | None = None
+    model: str | BaseChatModel = "inherit"
+    max_turns: int | None = _Default(50)
+    timeout_seconds: float | None = _Default(900)
+    token_limit: int | None = None
+
+    def __post_init__(self) -> None:
+        define(self)
+
+
+Spec: TypeAlias = SubAgent | CompiledSubAgent | SubAgentConfig
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Definition:
+    """A checked spec. It hashes by identity, so it can key a cache."""
+
+    name: str
+    description: str
+    system_prompt: str = ""
+    runnable: Runnable[Any, Any] | None = None
+    tools: tuple[Tool, ...] | None = None
+    allowed_tools: tuple[str, ...] | None = None
+    disallowed_tools: tuple[str, ...] = ()
+    model: BaseChatModel | str | None = None
+    middleware: tuple[AgentMiddleware[Any, Any, Any], ...] = ()
+    interrupt_on: dict[str, bool | InterruptOnConfig] | None = None
+    response_format: Any = None
+    # Its own folders, or None for the registry's; then the names to take, or None for all.
+    skill_sources: tuple[Path, ...] | None = ()
+    skill_names: tuple[str, ...] | None = None
+    max_turns: int | Unset | None = UNSET
+    timeout_seconds: float | Unset | None = UNSET
+    token_limit: int | None = None
+    input_limit: int | None = None
+    output_limit: int | None = None
+    warn_at: float | None = None  # a fraction of each limit
+    needs_shell: bool = False
+
+    def select_tools(self, inherited: Iterable[Tool]) -> list[Tool]:
+        """Its own tools if it has any, else those of the parent's that it may use."""
+        if self.tools is not None:
+            return list(self.tools)
+        return [
+            tool
+            for tool in inherited
+            if (name := tool_name(tool)) != "task"
+            and name not in self.disallowed_tools
+            and (self.allowed_tools is None or name in self.allowed_tools)
+        ]
+
+
+def tool_name(tool: Tool) -> str:
+    """The name of a tool. A provider's built-in tool may have only a type, or only one key."""
+    if isinstance(tool, BaseTool):
+        return tool.name
+    return str(tool.get("function", tool).get("name") or tool.get("type") or next(iter(tool), ""))
+
+
+def remembers(runnable: object) -> bool:
+    """Whether this is a graph that keeps one state for all its calls in a thread."""
+    return getattr(runnable, "checkpointer", None) is True
+
+
+def define(spec: Spec | Mapping[str, Any]) -> Definition:
+    """Checks a spec of any kind."""
+    if not isinstance(spec, SubAgentConfig | Mapping):
+        raise TypeError(
+            "a sub-agent is a SubAgent or CompiledSubAgent dict, or a SubAgentConfig; "
+            f"got {type(spec).__name__}"
+        )
+    values: Mapping[str, Any] = vars(spec) if isinstance(spec, SubAgentConfig) else spec
+    label = f"sub-agent {values['name']!r}" if "name" in values else "sub-agent"
+    if isinstance(spec, SubAgentConfig):
+        # A subclass may have fields of its own.
+        fields = _check(label, {key: values[key] for key in _CONFIG}, _CONFIG)
+        fields["skill_sources"] = None
+    elif "runnable" in values:
+        if extra := [key for key in values if key in _DECLARED and key not in _COMPILED]:
+            raise ConfigError(
+                f"{label}: {extra[0]}: has no effect beside `runnable`. Set it where the "
+                "runnable is built."
+            )
+        fields = _check(label, values, _COMPILED)
+    else:
+        fields = _check(label, values, _DECLARED)
+    for key in ("name", "description"):
+        if key not in fields:
+            raise ConfigError(f"{label}: {key}: is required")
+    return Definition(**fields)
+
+
+def check_override(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The `Definition` fields that one agent's overrides replace."""
+    return _check(f"overrides[{name!r}]", values, _OVERRIDE)
+
+
+# For each key: the field that it fills, if any, and the function that checks its value.
+_Rules: TypeAlias = Mapping[str, tuple[str | None, Callable[[Any], Any]]]
+
+
+def _check(label: str, values: Mapping[str, Any], rules: _Rules) -> dict[str, Any]:
+    fields = {}
+    for key, value in values.items():
+        if key not in rules:
+            cause = _NOT_IMPLEMENTED.get(key) or f"unknown key. {suggest(key, rules)}"
+            raise ConfigError(f"{label}: {key}: {cause}")
+        target, check = rules[key]
+        try:
+            checked = check(value)
+        except ValueError as error:
+            raise ConfigError(f"{label}: {key}: {error}") from None
+        if target:
+            fields[target] = checked
+    return fields
+
+
+def _expect(value: Any, kind: Any, words: str) -> Any:
+    if not isinstance(value, kind):
+        raise ValueError(f"expected {words}, got {type(value).__name__}")
+    return value
+
+
+def _list(value: Any, kind: Any, words: str) -> tuple[Any, ...]:
+    if isinstance(value, str | bytes | Mapping | BaseTool) or not isinstance(value, Iterable):
+        raise ValueError(f"expected a list of {words}, got {type(value).__name__}")
+    return tuple(_expect(item, kind, words) for item in value)
+
+
+def _optional(check: Callable[[Any], Any], default: Any = None) -> Callable[[Any], Any]:
+    return lambda value: default if value is None else check(value)
+
+
+def _text(value: Any) -> str:
+    return str(_expect(value, str, "text"))
+
+
+def _name(value: Any) -> str:
+    if not value or _text(value) != value.strip() or not value.isprintable():
+        raise ValueError("expected one line of text, with no space at either end")
+    return _text(value)
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    return _list(value, str, "names")
+
+
+def _count(value: Any) -> int | Unset:
+    if isinstance(value, _Default):
+        return UNSET
+    if isinstance(value, bool) or not isinstance(value, int) or value < 1:
+        raise ValueError(f"expected a whole number from 1 up, or None for no limit, got {value!r}")
+    return value
+
+
+def _seconds(value: Any) -> float | Unset:
+    if isinstance(value, _Default):
+        return UNSET
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise ValueError(f"expected a number above 0, or None for no limit, got {value!r}")
+    return value
+
+
+def _mode(value: Any) -> None:
+    if value != "isolated":
+        raise ValueError(
+            f"{value!r} is not implemented. Sub-agents are 'isolated': each starts from its brief."
+        )
+
+
+def _model(value: Any) -> Any:
+    # Any runnable passes, since configurable models and fallbacks are not BaseChatModels.
+    _expect(value, str | Runnable, "a chat model or its name")
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("is empty. Use 'inherit' for the parent's model.")
+    return None if isinstance(value, str) and value == "inherit" else value
+
+
+def _tools(value: Any) -> tuple[Tool, ...]:
+    tools: dict[str, Tool] = {}
+    for item in _list(value, object, "tools"):
+        if isinstance(item, str):
+            raise ValueError(
+                f"{item!r} is a name, not a tool. To pick the parent's tools by name, use "
+                "SubAgentConfig."
+            )
+        if not isinstance(item, BaseTool | dict):
+            function = _expect(item, Callable, "a tool, a function or a provider's tool dict")
+            try:
+                item = as_tool(function)
+            except ValueError as error:
+                raise ValueError(f"{getattr(item, '__name__', item)}: {error}") from None
+        # Providers' dicts may share a type, as several MCP servers do.
+        key = item.name if isinstance(item, BaseTool) else str(id(item))
+        if tools.setdefault(key, item) is not item:
+            raise ValueError(f"two tools are named {key!r}")
+    return tuple(tools.values())
+
+
+def _interrupts(value: Any) -> dict[str, Any]:
+    for name, setting in _expect(value, Mapping, "a dict by tool name").items():
+        _expect(name, str, "a tool's name")
+        _expect(setting, bool | Mapping, f"True, False or an InterruptOnConfig for {name!r}")
+    return dict(value)
+
+
+def _folders(value: Any) -> tuple[Path, ...]:
+    # Deep Agents also takes (folder, label) pairs.
+    sources = _list(value, str | os.PathLike | tuple, "folders")
+    paths = (item[0] if isinstance(item, tuple) and item else item for item in sources)
+    return tuple(Path(_expect(path, str | os.PathLike, "folders")) for path in paths)
+
+
+_NOT_IMPLEMENTED = {
+    "permissions": "is not implemented. Give the agent its own `tools` and `interrupt_on`.",
+    "graph_id": "background sub-agents are not implemented. Pass a RemoteGraph as `runnable`.",
+}
+_IDENTITY: _Rules = {"name": ("name", _name), "description": ("description", _text)}
+_LIMITS: _Rules = {
+    "max_turns": ("max_turns", _optional(_count)),
+    "timeout_seconds": ("timeout_seconds", _optional(_seconds)),
+    "token_limit": ("token_limit", _optional(_count)),
+}
+_OVERRIDE: _Rules = {
+    **_LIMITS,
+    "model": ("model", _optional(_model)),
+    "skills": ("skill_names", _optional(_names)),
+}
+_CONFIG: _Rules = {
+    **_IDENTITY,
+    **_OVERRIDE,
+    "system_prompt": ("system_prompt", _optional(_text, "")),
+    "tools": ("allowed_tools", _optional(_names)),
+    "disallowed_tools": ("disallowed_tools", _optional(_names, ())),
+}
+_COMPILED: _Rules = {
+    **_IDENTITY,
+    **_LIMITS,
+    "mode": (None, _optional(_mode)),
+    "runnable": (
+        "runnable",
+        lambda value: _expect(value, Runnable, "a compiled graph or Runnable"),
+    ),
+}
+_DECLARED: _Rules = {
+    **_COMPILED,
+    "system_prompt": _CONFIG["system_prompt"],
+    "model": _CONFIG["model"],
+    "tools": ("tools", _optional(_tools)),
+    "middleware": (
+        "middleware",
+        _optional(lambda value: _list(value, AgentMiddleware, "AgentMiddleware instances"), ()),
+    ),
+    "interrupt_on": ("interrupt_on", _optional(_interrupts)),
+    "skills": ("skill_sources", _optional(_folders, ())),
+    "response_format": ("response_format", lambda value: value),
+}

@@ -1,0 +1,1 @@
+"""The Python classes of the Rust engines. They import no LangChain."""

@@ -1,0 +1,1 @@
+"""`Dispatcher`, which runs other people's middleware as one."""

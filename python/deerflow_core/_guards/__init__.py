@@ -1,0 +1,1 @@
+"""One folder for each guard. Guards do not import each other."""

@@ -1,0 +1,1 @@
+"""The redaction of personal data and secrets."""

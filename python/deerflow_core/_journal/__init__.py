@@ -1,6 +1,0 @@
-"""The run journal: runs, tasks, transcripts and usage in SQL."""
-
-from deerflow_core._journal.journal import RunJournal
-from deerflow_core._journal.records import JournalRun, JournalTask
-
-__all__ = ["JournalRun", "JournalTask", "RunJournal"]

@@ -1,1 +1,0 @@
-"""LangChain middleware: one file a class, and the reading of config files."""

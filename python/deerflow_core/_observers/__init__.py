@@ -1,0 +1,1 @@
+"""What reads a run without changing it: the report and the journal."""

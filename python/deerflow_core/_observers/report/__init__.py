@@ -1,0 +1,5 @@
+"""What a run did, read from its state and shown as text, JSON or a page."""
+
+from deerflow_core._observers.report.report import RunReport, TaskReport, Usage
+
+__all__ = ["RunReport", "TaskReport", "Usage"]

@@ -1,0 +1,144 @@
+"""What the guards did and what the receipts show, in the words that text and page share."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from deerflow_core._support.words import counted
+
+if TYPE_CHECKING:
+    from deerflow_core._engines.receipts import Receipt
+    from deerflow_core._observers.report.report import RunReport, TaskReport, Usage
+
+# By guard and event, the noun to count and what became of it.
+_EVENTS = {
+    ("budget", "warned"): ("warning", "near a cap"),
+    ("budget", "stopped"): ("stop", "at a cap"),
+    ("budget", "exhausted"): ("tool call", "refused past a cap"),
+    ("budget", "evicted"): ("old result", "moved out of context"),
+    ("human", "approved"): ("command", "approved"),
+    ("human", "edited"): ("command", "edited"),
+    ("human", "rejected"): ("command", "rejected"),
+    ("loops", "warned"): ("warning", "about repeated calls"),
+    ("loops", "stopped"): ("stop", "for repeated calls"),
+    ("output", "stored"): ("large result", "stored out of context"),
+    ("output", "cut"): ("large result", "cut, since storing failed"),
+    ("pii", "unresolved"): ("tool call", "refused for an unknown placeholder"),
+    ("task", "refused"): ("task", "refused"),
+}
+_STATUSES = {"success": "succeeded", "error": "failed", "refused": "refused"}
+_REASONS = {
+    "unknown_id": "no such receipt",
+    "wrong_tool": "it was another tool",
+    "failed_call": "that call failed",
+    "refused_call": "that call was refused",
+}
+
+
+def tokens(spent: Usage) -> str:
+    cached = f" ({spent.cache_read_tokens:,} cached)" if spent.cache_read_tokens else ""
+    return f"{counted(spent.total_tokens, 'token')}{cached} in {counted(spent.calls, 'model call')}"
+
+
+def state_of(task: TaskReport) -> str:
+    return task.status + (f" ({task.stop_reason})" if task.stop_reason else "")
+
+
+def guard_lines(report: RunReport, receipts: list[Receipt], fault: str | None) -> dict[str, str]:
+    """A sentence for each guard that did anything."""
+    lines = {}
+    for guard, events in report.guards.items():
+        if guard == "shell":
+            lines[guard] = "; ".join(_shell(receipts))
+        elif guard != "receipts":
+            lines[guard] = "; ".join(_events(guard, events))
+    if report.receipts or fault:
+        found = Counter[str](receipt.status for receipt in receipts)
+        ends = ", ".join(f"{found[s]:,} {word}" for s, word in _STATUSES.items() if found[s])
+        calls = counted(len(receipts), "tool call") + (f": {ends}" if ends else "")
+        lines["receipts"] = f"{calls}; {f'NOT verified: {fault}' if fault else 'chain verified'}"
+    return lines
+
+
+def _events(guard: str, events: Mapping[str, int]) -> Iterable[str]:
+    others = []
+    for event, count in events.items():
+        if (guard, event) == ("history", "repaired"):
+            yield "unpaired tool calls repaired"
+        elif known := _EVENTS.get((guard, event)):
+            yield f"{counted(count, known[0])} {known[1]}"
+        else:
+            others.append(f"{event} ×{count:,}")
+    if others:
+        yield ("kept from the model: " if guard == "pii" else "") + ", ".join(others)
+
+
+def _shell(receipts: list[Receipt]) -> Iterable[str]:
+    outcomes = Counter(filter(None, map(shell_outcome, receipts)))
+    for outcome in sorted(outcomes, key=lambda outcome: outcome != "passed"):
+        yield f"{counted(outcomes[outcome], 'command')} {outcome}"
+
+
+def shell_outcome(receipt: Receipt) -> str | None:
+    """The shell guard's verdict on a call, and whether anything overrode it."""
+    verdicts = [verdict.partition(":") for guard, verdict in receipt.verdicts if guard == "shell"]
+    if not verdicts:
+        return None
+    levels = {level for level, _, _ in verdicts}
+    if levels == {"pass"}:
+        return "passed"
+    rules = ", ".join(dict.fromkeys(rule for _, _, rule in verdicts if rule))
+    verdict = f"{'blocked' if 'block' in levels else 'flagged'} ({rules})"
+    person = [decision for guard, decision in receipt.verdicts if guard == "human"]
+    if person:
+        return f"{verdict}, then {' and '.join(dict.fromkeys(person))} by a person"
+    if receipt.status == "refused":
+        return verdict if "block" in levels else f"{verdict} and refused"
+    return (
+        f"{verdict} but RUN, as the guard only audits"
+        if "block" in levels
+        else f"{verdict} and run"
+    )
+
+
+def decisions(receipt: Receipt) -> list[str]:
+    """What guards did to one call, other than let it pass."""
+    outcome = shell_outcome(receipt)
+    found = [f"shell: {outcome}"] if outcome not in (None, "passed") else []
+    for guard, verdict in receipt.verdicts:
+        if known := _EVENTS.get((guard, verdict)):
+            found += [] if guard == "human" else [f"{guard}: {' '.join(known)}"]
+        elif guard not in ("shell", "task"):
+            found.append(f"{guard}: {verdict}")
+    return found
+
+
+def lead_calls(receipts: list[Receipt]) -> dict[str, Counter[str]]:
+    calls: dict[str, Counter[str]] = {}
+    for receipt in receipts:
+        if receipt.task is None:
+            calls.setdefault(receipt.tool_name, Counter())[receipt.status] += 1
+    return calls
+
+
+def tools(calls: Mapping[str, Mapping[str, int]]) -> str:
+    parts = (
+        f"{tool} ×{count:,}" + ("" if status == "success" else f" {_STATUSES.get(status, status)}")
+        for tool, statuses in calls.items()
+        for status, count in statuses.items()
+    )
+    return f"tools: {', '.join(parts) or 'none called'}"
+
+
+def work(calls: Mapping[str, Mapping[str, int]], execution: Mapping[str, Any]) -> str:
+    cited = len(execution["cited"])
+    return tools(calls) + (f"; {counted(cited, 'citation')} verified" if cited else "")
+
+
+def bad_citations(execution: Mapping[str, Any] | None) -> list[str]:
+    return [
+        f"bad citation: {bad['id']} ({_REASONS.get(bad['reason'], bad['reason'])})"
+        for bad in (execution["bad_citations"] if execution else ())
+    ]

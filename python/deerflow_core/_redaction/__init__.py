@@ -1,1 +1,0 @@
-"""The parts of `PIIRedactionMiddleware`: replies, streams, and models that others call."""

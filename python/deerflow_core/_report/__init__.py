@@ -1,5 +1,0 @@
-"""What a run did, read from its state and shown as text, JSON or a page."""
-
-from deerflow_core._report.report import RunReport, TaskReport, Usage
-
-__all__ = ["RunReport", "TaskReport", "Usage"]

@@ -1,0 +1,1 @@
+"""Plumbing that every layer may use: options, YAML files, and text for people."""
