@@ -38,6 +38,28 @@ def test_other_bytes_pass_through(command):
     assert command(broken)[1] == broken
 
 
+@pytest.mark.parametrize("encoding", ["utf-32-le", "utf-32-be"])
+def test_utf_32_is_kept(command, encoding):
+    given, expected = (f"\ufeff{text}".encode(encoding) for text in (TEXT, REDACTED))
+    assert command(given) == (0, expected, b"")
+
+
+@pytest.mark.parametrize(
+    ("before", "encoding"),
+    [
+        (b"", "cp1252"),
+        (b"\xff ", "utf-8"),
+        (b"\0" * 500, "utf-8"),
+        (b"\xff\xfe\x00\xd8", "utf-16-le"),
+    ],
+    ids=["Windows-1252", "a stray byte", "NUL padding", "a lone surrogate"],
+)
+def test_an_accented_term_is_found(command, monkeypatch, before, encoding):
+    monkeypatch.setattr(redact, "_CHUNK", 1000)
+    output = command(before + "to José".encode(encoding), "--term", "José")[1]
+    assert output == before + "to [REDACTED_TERM]".encode(encoding)
+
+
 def test_findings_give_places_and_no_values(command):
     findings = [json.loads(line) for line in command(TEXT.encode(), "--json")[1].splitlines()]
     assert [(f["type"], f["line"], f["column"], TEXT[f["start"] : f["end"]]) for f in findings] == [

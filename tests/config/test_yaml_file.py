@@ -25,6 +25,11 @@ def test_encodings_and_line_ends(config, encoding, newline):
     assert config(text.encode(encoding)).text("prompt", None) == "café\n研究\n"
 
 
+@pytest.mark.parametrize("value", ["café", "é", "“Größe” – 5 €"])
+def test_a_windows_1252_file(config, value):
+    assert config(f"b: {value}".encode("cp1252")).text("b", None) == value
+
+
 @pytest.mark.parametrize(
     "text", ["", "# nothing\n", "---\n", "a:\n", "a: {}", "a: []", "a: ~", "a:\n  b:\n---\n"]
 )
@@ -112,7 +117,7 @@ def aliases(template, levels):
         ("a:\n\xa0\xa0b: 2", "line 2: .*no-break space"),
         ("- a", "top level"),
         ("a: 1\n---\nb: 2", "2 YAML documents"),
-        ("a: 1\nb: café".encode("cp1252"), "line 2 is not UTF-8"),
+        (b"a: 1\nb: \x81\xff", "line 2 is not UTF-8"),
         ("a: " + "[" * 70 + "]" * 70, "deeper than 64"),
         ("a: " + "[" * 100_000, "(deeper than 64|nesting depth)"),  # libyaml may refuse it first
         (aliases("[*]", 100), "deeper than 64"),

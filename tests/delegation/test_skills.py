@@ -68,7 +68,7 @@ def test_the_reader_stays_in_the_skills_folder(tmp_path):
         file.write_text("hush")
     (tmp_path / "one/link").symlink_to(tmp_path / "outside.txt")
     (tmp_path / "one/loop").symlink_to(tmp_path / "one/loop")
-    (tmp_path / "one/picture.png").write_bytes(b"\x89PNG\xff")
+    (tmp_path / "one/picture.png").write_bytes(b"\x89PNG\0\xff")
     _, [reader] = prompt(SubAgentConfig("a", "d", skills=["one"]), skills_path=tmp_path)
     outside = str(tmp_path / "outside.txt")
     for path in ("../outside.txt", outside, "../two/SKILL.md", "..", "link", "loop", ".env", "\0"):

@@ -6,14 +6,23 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import BinaryIO
 
 from deerflow_core._errors import ConfigError, InputLimitError
-from deerflow_core._support.encoding import wide_encoding
+from deerflow_core._support.encoding import detect_encoding
 
 _MAX_BYTES = 1 << 30
 
 
 def read_text(name: str, encoding: str | None) -> tuple[str, str | None]:
-    """The text of a file (`-` is standard input), and what was assumed of an unknown encoding."""
-    return _decode(_read(name), encoding)
+    """The text of a file (`-` is standard input), and a warning if it may have been misread."""
+    data = _read(name)
+    codec = encoding or detect_encoding(data)
+    try:
+        text = data.decode(codec)
+    except (LookupError, UnicodeError) as error:
+        if encoding:
+            raise ConfigError(f"cannot read the file as {encoding}: {error}") from None
+        return data.decode(codec, "replace"), "not UTF-8; replaced the invalid bytes"
+    is_guess = codec == "cp1252" and not encoding
+    return text, "not UTF-8; read it as Windows-1252" if is_guess else None
 
 
 def opened(name: str) -> AbstractContextManager[BinaryIO]:
@@ -35,23 +44,3 @@ def _read(name: str) -> bytearray:
     if size > _MAX_BYTES:
         raise InputLimitError("the input is larger than the limit of 1 GiB")
     return data
-
-
-def _decode(data: bytearray, encoding: str | None) -> tuple[str, str | None]:
-    if encoding is not None:
-        try:
-            return data.decode(encoding), None
-        except (LookupError, UnicodeError) as error:
-            raise ConfigError(f"cannot read the file as {encoding}: {error}") from None
-    if wide := wide_encoding(data):
-        return data.decode(wide, "replace"), None
-    try:
-        return data.decode("utf-8", "surrogatepass"), None
-    except UnicodeDecodeError:
-        pass
-    # Bytes of another encoding seldom form a valid sequence; damaged UTF-8 has many.
-    text = data.decode("utf-8", "replace")
-    damaged = text.count("\ufffd")
-    if len(text) - len(text.encode("ascii", "ignore")) > 2 * damaged:
-        return text, "replaced the invalid bytes"
-    return data.decode("cp1252", "replace"), "read it as Windows-1252"

@@ -1,10 +1,10 @@
 """`deerflow-core classify`: judge a shell command without running it."""
 
 import argparse
-import codecs
 import json
 import sys
 
+from deerflow_core._cli._files import read_text
 from deerflow_core._engines.shell import Finding, ShellClassifier
 from deerflow_core._errors import ConfigError
 from deerflow_core._support.terminal import printable
@@ -29,7 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
     if command in (None, "-"):
         if sys.stdin is None or (command is None and sys.stdin.isatty()):
             raise ConfigError("give a command as one quoted argument, or on standard input")
-        command = _decode(sys.stdin.buffer.read())
+        script, _ = read_text("-", None)
+        command = script.removeprefix("\ufeff").replace("\r\n", "\n")
     result = ShellClassifier().classify(command)
     if arguments.json:
         findings = [{name: getattr(found, name) for name in _FIELDS} for found in result.findings]
@@ -41,15 +42,6 @@ def run(arguments: argparse.Namespace) -> int:
             print(_underline(command, finding))
             print(f"  hint: {finding.hint}")
     return _STATUS[result.verdict]
-
-
-def _decode(data: bytes) -> str:
-    """The text of a script, however an editor saved it."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        text = data.decode("utf-8-sig", "surrogateescape")
-    return text.replace("\r\n", "\n")
 
 
 def _underline(command: str, finding: Finding) -> str:

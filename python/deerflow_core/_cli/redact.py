@@ -14,18 +14,14 @@ from typing import Any, cast, get_args
 from deerflow_core._cli._files import opened
 from deerflow_core._engines.pii import DEFAULT_TYPES, Redactor, Strategy
 from deerflow_core._errors import ConfigError, PIIBlockedError
+from deerflow_core._support.encoding import detect_encoding
 from deerflow_core._support.terminal import printable
 
 _CHUNK = 1 << 20
 _PROGRESS_SECONDS = 1.0
 _KEY_VARIABLE = "DEERFLOW_REDACT_KEY"
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
+# Enough for three characters of UTF-16. A pipe may deliver fewer bytes in its first read.
+_BYTES_TO_DETECT = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -104,13 +100,16 @@ class _Source:
     def __init__(self, name: str, file: io.BufferedReader) -> None:
         self.name = name
         self._file = file
+        self._size = os.path.getsize(name) if name != "-" else 0
         head = file.read1(_CHUNK)
-        while len(head) < 4 and (more := file.read1(_CHUNK)):
+        while len(head) < _BYTES_TO_DETECT and (more := file.read1(_CHUNK)):
             head += more
-        self.mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
+        self._encoding = _lossless_codec(head, is_partial=len(head) != self._size)
+        is_wide = self._encoding not in ("utf_8", "cp1252")
+        self._errors = "surrogatepass" if is_wide else "surrogateescape"
+        mark = "\ufeff".encode(self._encoding, "ignore")
+        self.mark = mark if head.startswith(mark) else b""
         self._head = head[len(self.mark) :]
-        self._encoding = _MARKS.get(self.mark) or _unmarked_encoding(head[:4096])
-        self._errors = "surrogateescape" if self._encoding == "utf-8" else "surrogatepass"
         self.remainder = b""
         """The bytes of a last character that was cut short."""
 
@@ -119,7 +118,6 @@ class _Source:
 
     def __iter__(self) -> Iterator[str]:
         decoder = codecs.getincrementaldecoder(self._encoding)(self._errors)
-        size = os.path.getsize(self.name) if self.name != "-" else 0
         # On a terminal that also shows the output, progress would be mixed into it.
         watched = sys.stderr.isatty() and not sys.stdout.isatty()
         done, shown, last = 0, False, time.monotonic()
@@ -128,7 +126,7 @@ class _Source:
                 yield decoder.decode(chunk)
                 done += len(chunk)
                 if watched and time.monotonic() - last >= _PROGRESS_SECONDS:
-                    total = f" of {size / 1e6:,.0f}" if size else ""
+                    total = f" of {self._size / 1e6:,.0f}" if self._size else ""
                     line = f"{printable(self.name)}: {done / 1e6:,.0f}{total} MB"
                     print(f"\r{line}", end="", file=sys.stderr, flush=True)
                     shown, last = True, time.monotonic()
@@ -138,12 +136,15 @@ class _Source:
         self.remainder = decoder.getstate()[0]
 
 
-def _unmarked_encoding(head: bytes) -> str:
-    """UTF-16 with no byte order mark shows as a zero in every other byte."""
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) * 8 < len(head) or max(even, odd) <= 4 * min(even, odd):
-        return "utf-8"
-    return "utf-16-be" if even > odd else "utf-16-le"
+def _lossless_codec(head: bytes, *, is_partial: bool) -> str:
+    """The codec for a file that starts with `head`, in the form that keeps its byte order."""
+    codec = detect_encoding(head, is_partial=is_partial)
+    if codec in ("utf_16", "utf_32"):
+        return f"{codec}_le" if head.startswith(codecs.BOM_LE) else f"{codec}_be"
+    # One stray byte makes a UTF-8 log look like Windows-1252. Its accented names would then leak.
+    if codec == "cp1252" and not head.decode("utf-8", "ignore").isascii():
+        return "utf_8"
+    return codec
 
 
 def _rewrite(redactor: Redactor, source: _Source) -> None:

@@ -10,13 +10,13 @@ from deerflow_core._engines.output import synopsis
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", default="-", help="default: standard input")
     parser.add_argument("--max-chars", type=int, default=4000, metavar="N", help="default: 4000")
-    parser.add_argument("--encoding", help="default: UTF-8, or what a byte order mark says")
+    parser.add_argument("--encoding", help="default: UTF-8, -16, -32 or Windows-1252, as detected")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    text, guessed = read_text(arguments.file, arguments.encoding)
+    text, warning = read_text(arguments.file, arguments.encoding)
     found = synopsis(text, max_chars=arguments.max_chars)
-    if guessed and found.kind != "binary":
-        print(f"deerflow-core: not UTF-8; {guessed}. Use --encoding to choose.", file=sys.stderr)
+    if warning and found.kind != "binary":
+        print(f"deerflow-core: {warning}. Use --encoding to choose.", file=sys.stderr)
     print(found)
     return 0

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="o200k_base",
         help="the tokenizer; default: %(default)s",
     )
-    parser.add_argument("--charset", help="default: UTF-8, or what a byte order mark says")
+    parser.add_argument("--charset", help="default: UTF-8, -16, -32 or Windows-1252, as detected")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -26,14 +26,14 @@ def run(arguments: argparse.Namespace) -> int:
     rows = []
     for name in names:
         try:
-            text, guessed = read_text(name, arguments.charset)
+            text, warning = read_text(name, arguments.charset)
         except OSError as error:
             _complain(name, error.strerror or str(error))
         except (ConfigError, InputLimitError) as error:
             _complain(name, str(error))
         else:
-            if guessed:
-                _complain(name, f"not UTF-8; {guessed}. Use --charset to choose.")
+            if warning:
+                _complain(name, f"{warning}. Use --charset to choose.")
             rows.append((counter.count(text.removeprefix("\ufeff")), name))
     failed = len(rows) < len(names)
     if len(names) > 1:

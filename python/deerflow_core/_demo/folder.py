@@ -1,6 +1,5 @@
 """Reading a directory that may hold anything, without leaving it, changing it or hanging."""
 
-import codecs
 import os
 import re
 import stat
@@ -12,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from deerflow_core._support.encoding import wide_encoding
+from deerflow_core._support.encoding import detect_encoding
 from deerflow_core._support.words import counted
 
 MAX_ENTRIES = 50_000
@@ -190,16 +189,12 @@ def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str | None:
         raise FolderError("That is not a regular file.")
     with open(os.open(path, os.O_RDONLY | _OPEN_FLAGS), "rb") as file:
         data = file.read(min(limit, _SNIFF_BYTES)) or b""
-        wide = wide_encoding(data)
-        if not wide and b"\0" in data:
+        if "\0" in data.decode(detect_encoding(data, is_partial=True), "replace"):
             return None
         data += file.read(limit - len(data)) or b""
         is_whole = not file.read(1)
-    try:
-        text = codecs.getincrementaldecoder(wide or "utf-8-sig")().decode(data, is_whole)
-    except UnicodeError:
-        text = data.decode(wide or "cp1252", "replace")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = data.decode(detect_encoding(data, is_partial=not is_whole), "replace")
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     return text if is_whole else text[: text.rfind("\n") + 1]
 
 

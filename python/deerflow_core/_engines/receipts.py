@@ -1,6 +1,5 @@
 """The receipt ledger: a tamper-evident record of tool calls."""
 
-import codecs
 import operator
 import os
 import shutil
@@ -13,6 +12,7 @@ from typing import Any, Literal, Self, overload
 
 from deerflow_core import _native
 from deerflow_core._errors import ConfigError, LedgerError
+from deerflow_core._support.encoding import detect_encoding
 from deerflow_core._support.terminal import printable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -89,10 +89,9 @@ class ReceiptLedger(Sequence[Receipt]):
             LedgerError: The file has no header that this release can read.
         """
         data = Path(path).read_bytes()
-        # What Windows PowerShell makes of a redirected file.
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            data = data.decode("utf-16", "replace").encode()
-        return cls.__new__(cls)._open(data, key)
+        # An export is UTF-8, but Windows PowerShell saves redirected output as UTF-16.
+        text = data.decode(detect_encoding(data), "replace")
+        return cls.__new__(cls)._open(text.encode(), key)
 
     @classmethod
     def _from_state(

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import yaml
 
 from deerflow_core._errors import ConfigError
-from deerflow_core._support.encoding import wide_encoding
+from deerflow_core._support.encoding import detect_encoding
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 64
@@ -60,7 +60,7 @@ def suggest(word: object, known: Iterable[str]) -> str:
 
 
 def read_text(path: Path) -> str:
-    """A file of at most `MAX_BYTES` in any Unicode encoding, with `\\n` line ends."""
+    """The text of a file of at most `MAX_BYTES`, with `\\n` line ends."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise ConfigError(f"{path}: is not a regular file")
@@ -70,14 +70,14 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes")
-    unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0, 0, 2), "utf-8")
-    encoding = wide_encoding(data) or unmarked
+    encoding = detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
+        name = encoding.upper().replace("_", "-")
         raise ConfigError(
-            f"{path}: line {line} is not {encoding.upper()} text. Save the file as UTF-8."
+            f"{path}: line {line} is not {name} text. Save the file as UTF-8."
         ) from None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
