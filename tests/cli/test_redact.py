@@ -60,6 +60,11 @@ def test_an_accented_term_is_found(command, monkeypatch, before, encoding):
     assert output == before + "to [REDACTED_TERM]".encode(encoding)
 
 
+def test_a_term_given_in_an_ascii_locale(command):
+    term = "José".encode().decode("ascii", "surrogateescape")
+    assert command("to José".encode(), "--term", term)[:2] == (0, b"to [REDACTED_TERM]")
+
+
 def test_findings_give_places_and_no_values(command):
     findings = [json.loads(line) for line in command(TEXT.encode(), "--json")[1].splitlines()]
     assert [(f["type"], f["line"], f["column"], TEXT[f["start"] : f["end"]]) for f in findings] == [

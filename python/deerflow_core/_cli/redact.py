@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TYPE,...",
         help=f"of {', '.join(DEFAULT_TYPES)} (the default) and url",
     )
-    repeated: dict[str, Any] = {"action": "append", "default": []}
+    repeated: dict[str, Any] = {"action": "append", "default": [], "type": _argument_text}
     names = ", ".join(get_args(Strategy))
     add("--strategy", metavar="[TYPE=]NAME", help=f"{names} (default: redact)", **repeated)
     add("--allow", metavar="VALUE", help="leave this value, *@domain or network", **repeated)
@@ -66,6 +66,12 @@ def run(arguments: argparse.Namespace) -> int:
             print(printable(f"deerflow-core: {name}: {reason}"), file=sys.stderr)
             status = max(status, 1 if isinstance(error, PIIBlockedError) else 2)
     return status
+
+
+def _argument_text(argument: str) -> str:
+    """Decodes the bytes that Python left as surrogates because the locale could not read them."""
+    data = argument.encode("utf-8", "surrogateescape")
+    return data.decode(detect_encoding(data), "replace")
 
 
 def _strategies(arguments: argparse.Namespace) -> dict[str, Any]:
