@@ -1,94 +1,112 @@
-"""Reads our records from a state that may have been through JSON, or been damaged."""
+"""Validates the run's record in a state that may have been through JSON, or been damaged."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
 
 from deerflow_core._errors import StateError
 
-_REQUIRED: Any = object()
 _YEAR_9999 = 253_370_764_800
 
 
-class Field:
-    """A value and its place in the state, which errors name. They never show the value."""
-
-    def __init__(self, value: Any, place: str) -> None:
-        self.value = value
-        self.place = place
-
-    def __getitem__(self, name: str) -> Self:
-        return self.get(name, _REQUIRED)
-
-    def get(self, name: str, default: Any = None) -> Self:
-        """A member. Some servers drop nulls, so a missing one and a null are the same."""
-        value = self._of(Mapping, "an object").get(name)
-        if value is None and default is _REQUIRED:
-            raise StateError(f"The state is damaged: {self.place} has no {name!r}.")
-        return type(self)(default if value is None else value, f"{self.place}.{name}")
-
-    def members(self) -> list[tuple[str, Self]]:
-        items = self._of(Mapping, "an object").items()
-        return [(str(name), type(self)(value, f"{self.place}.*")) for name, value in items]
-
-    def sequence(self) -> Sequence[Any]:
-        items: Sequence[Any] = self._of((list, tuple), "a list")
-        return items
-
-    def elements(self) -> list[Self]:
-        return [type(self)(item, f"{self.place}[{i}]") for i, item in enumerate(self.sequence())]
-
-    def text(self) -> str:
-        return str(self._of(str, "a string"))
-
-    def optional_text(self) -> str | None:
-        return None if self.value is None else self.text()
-
-    def flag(self) -> bool:
-        return bool(self._of(bool, "true or false"))
-
-    def count(self) -> int:
-        """JSON has one kind of number, so 3.0 will do."""
-        value = self._of((int, float), "a count")
-        if isinstance(value, bool) or not 0 <= value < 2**64 or value != int(value):
-            raise self._fault("a count")
-        return int(value)
-
-    def seconds(self) -> float:
-        value = self._of((int, float), "a time in seconds")
-        if isinstance(value, bool) or not 0 <= value < _YEAR_9999:
-            raise self._fault("a time in seconds")
-        return float(value)
-
-    def counts(self) -> dict[str, dict[str, int]]:
-        """Two levels of names, then a count."""
-        return {
-            outer: {inner: count.count() for inner, count in counts.members()}
-            for outer, counts in self.members()
-        }
-
-    def _of(self, kinds: type | tuple[type, ...], expected: str) -> Any:
-        if not isinstance(self.value, kinds):
-            raise self._fault(expected)
-        return self.value
-
-    def _fault(self, expected: str) -> StateError:
-        return StateError(f"The state is damaged: {self.place} is not {expected}.")
+def _whole_float_to_int(value: object) -> object:
+    """JSON has one kind of number, so a count of 3 may come back as 3.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def execution(record: Field) -> dict[str, Any] | None:
-    if record.value is None:
-        return None
-    return {
-        "calls": record.get("calls", {}).counts(),
-        "cited": [cited.text() for cited in record.get("cited", ()).elements()],
-        "bad_citations": [
-            {"id": bad["id"].text(), "reason": bad["reason"].text()}
-            | {name: field.text() for name, field in bad.members() if field.value is not None}
-            for bad in record.get("bad_citations", ()).elements()
-        ],
-        "no_tool_called": record.get("no_tool_called", False).flag(),
-        "had_tools": record.get("had_tools", True).flag(),
-    }
+Count = Annotated[int, Field(strict=True, ge=0, lt=2**64), BeforeValidator(_whole_float_to_int)]
+Seconds = Annotated[float, Field(strict=True, ge=0, lt=_YEAR_9999)]
+NestedCounts = dict[str, dict[str, Count]]
+
+
+class _Saved(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, record: object) -> object:
+        """Some servers drop nulls, so a null field is treated as a missing one."""
+        if not isinstance(record, Mapping):
+            return record
+        return {name: value for name, value in record.items() if value is not None}
+
+    @classmethod
+    def parse(cls, record: object, key: str) -> Self:
+        """Validates the record under a state's `key`. An error names a place, never a value."""
+        try:
+            return cls.model_validate(record)
+        except ValidationError as error:
+            problem = error.errors()[0]
+        steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"]]
+        if problem["type"] == "missing":
+            cause = f"{''.join(steps[:-1])} has no {problem['loc'][-1]!r}"
+        else:
+            cause = f"{''.join(steps)} is invalid. {problem['msg']}"
+        raise StateError(f"The state is damaged: {key}{cause}.")
+
+
+class SavedUsage(_Saved):
+    input_tokens: Count
+    output_tokens: Count
+    cache_read_tokens: Count = 0
+    calls: Count
+
+
+class SavedCitation(_Saved):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, str]
+
+    id: str
+    reason: str
+
+
+class SavedExecution(_Saved):
+    calls: NestedCounts = {}
+    cited: list[str] = []
+    bad_citations: list[SavedCitation] = []
+    no_tool_called: StrictBool = False
+    had_tools: StrictBool = True
+
+
+class SavedTask(_Saved):
+    id: str
+    agent: str
+    tool_call_id: str
+    description: str
+    status: str
+    stop_reason: str | None = None
+    error: str | None = None
+    started_at: Seconds
+    duration: Seconds
+    usage: SavedUsage
+    execution: SavedExecution | None = None
+    namespace: str | None = None
+    guards: NestedCounts = {}
+
+
+class SavedRun(_Saved):
+    id: str | None = None
+    started_at: Seconds | None = None
+    updated_at: Seconds = 0.0
+    stop_reason: str | None = None
+    usage: SavedUsage | None = None
+    earlier: SavedUsage | None = None
+    tasks: list[SavedTask] = []
+    guards: NestedCounts = {}
+    first_receipt: Count = 0
+    links: list[Any] = []
+
+
+class SavedReceipts(_Saved):
+    # A damaged line is accepted here, so that `ReceiptLedger.verify` can name it.
+    lines: list[Any] = []
 
 
 def _fields(message: object) -> Mapping[str, Any]:

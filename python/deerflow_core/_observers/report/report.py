@@ -12,7 +12,6 @@ from deerflow_core._core.state import RECEIPTS, RUN, checked
 from deerflow_core._engines.receipts import Receipt, ReceiptLedger
 from deerflow_core._errors import LedgerError, StateError
 from deerflow_core._observers.report import page, records, text
-from deerflow_core._observers.report.records import Field
 
 _FORMAT = "deerflow-run-report"
 _VERSION = 1
@@ -108,30 +107,30 @@ class RunReport:
                 "This state has no run in it. Pass the result of invoke(), or get_state().values, "
                 "of an agent that has Harness or one of its guards."
             )
-        run = Field(checked(RUN, state[RUN]), RUN)
-        lines = Field(checked(RECEIPTS, state.get(RECEIPTS)), RECEIPTS).get("lines", ()).sequence()
-        first = run.get("first_receipt", 0).count()
-        ledger = ReceiptLedger._from_state(lines, run.get("links", ()).sequence(), key)
-        ended = run.get("tasks", ()).elements()
-        tasks = [_task(record) for record in ended]
+        run = records.SavedRun.parse(checked(RUN, state[RUN]), RUN)
+        lines = records.SavedReceipts.parse(checked(RECEIPTS, state.get(RECEIPTS)), RECEIPTS).lines
+        first = run.first_receipt
+        ledger = ReceiptLedger._from_state(lines, run.links, key)
+        tasks = [_task(task) for task in run.tasks]
         times = [(task.started_at, task.started_at + task.duration) for task in tasks]
-        # A graph that took up our guards in the middle of a run has no start of its own.
-        started = run.get("started_at", min((start for start, _ in times), default=0)).seconds()
-        last = max([started, run.get("updated_at", 0).seconds(), *(end for _, end in times)])
-        lead = _usage(run.get("usage"))
+        started = run.started_at
+        if started is None:  # Our guards were added to the graph in the middle of this run.
+            started = min((start for start, _ in times), default=0.0)
+        last = max([started, run.updated_at, *(end for _, end in times)])
+        lead = _usage(run.usage)
         spent = Usage(**usage.total(map(vars, [lead, *(task.usage for task in tasks)])))
         answer = records.last_answer(state.get("messages"))
         return cls(
-            run_id=run.get("id").optional_text(),
+            run_id=run.id,
             started_at=started,
             duration=last - started,
-            stop_reason=run.get("stop_reason").optional_text(),
+            stop_reason=run.stop_reason,
             usage=spent,
             lead_usage=lead,
-            thread_tokens=spent.total_tokens + _usage(run.get("earlier")).total_tokens,
+            thread_tokens=spent.total_tokens + _usage(run.earlier).total_tokens,
             tasks=tasks,
-            guards=_guards([run, *ended], filter(None, _read(ledger, first))),
-            execution=json.loads(_native.check_citations(answer, list(lines[first:]))[0]),
+            guards=_guards(run, filter(None, _read(ledger, first))),
+            execution=json.loads(_native.check_citations(answer, lines[first:])[0]),
             receipts=ledger,
             _first_receipt=first,
             _has_results=records.has_tool_results(state.get("messages")),
@@ -199,40 +198,19 @@ def _read(ledger: ReceiptLedger, first: int) -> Iterator[Receipt | None]:
             yield None
 
 
-def _usage(record: Field) -> Usage:
-    if record.value is None:
-        return Usage(**usage.total(()))
-    sent, received = record["input_tokens"].count(), record["output_tokens"].count()
-    return Usage(
-        input_tokens=sent,
-        output_tokens=received,
-        total_tokens=sent + received,
-        cache_read_tokens=record.get("cache_read_tokens", 0).count(),
-        calls=record["calls"].count(),
-    )
+def _usage(saved: records.SavedUsage | None) -> Usage:
+    return Usage(**usage.total([dict(saved)] if saved else []))
 
 
-def _task(record: Field) -> TaskReport:
-    return TaskReport(
-        id=record["id"].text(),
-        agent=record["agent"].text(),
-        tool_call_id=record["tool_call_id"].text(),
-        description=record["description"].text(),
-        status=record["status"].text(),
-        stop_reason=record.get("stop_reason").optional_text(),
-        error=record.get("error").optional_text(),
-        started_at=record["started_at"].seconds(),
-        duration=record["duration"].seconds(),
-        usage=_usage(record["usage"]),
-        execution=records.execution(record.get("execution")),
-        namespace=record.get("namespace").optional_text(),
-    )
+def _task(saved: records.SavedTask) -> TaskReport:
+    fields = saved.model_dump(exclude={"usage", "guards"})
+    return TaskReport(**fields, usage=_usage(saved.usage))
 
 
-def _guards(agents: list[Field], receipts: Iterable[Receipt]) -> dict[str, dict[str, int]]:
+def _guards(run: records.SavedRun, receipts: Iterable[Receipt]) -> dict[str, dict[str, int]]:
     counts: dict[str, Counter[str]] = {}
-    for agent in agents:
-        for guard, events in agent.get("guards", {}).counts().items():
+    for guards in (run.guards, *(task.guards for task in run.tasks)):
+        for guard, events in guards.items():
             counts.setdefault(guard, Counter()).update(events)
     for receipt in receipts:
         counts.setdefault("receipts", Counter())[receipt.status] += 1
