@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from deerflow_core._cli._files import complain
 from deerflow_core._errors import DeerflowCoreError
 from deerflow_core._native import __version__
-from deerflow_core._support.terminal import printable
 
 _COMMANDS = {
     "demo": "survey a directory with a guarded lead and its sub-agents",
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)
-    if sys.stderr is None:  # Or `print` would put our messages among the output.
+    if sys.stderr is None:  # `print` would then send our error messages to standard output.
         sys.stderr = io.StringIO()
     if sys.stdout is None:
         parser.exit(_FAILED, "deerflow-core: standard output is closed\n")
@@ -53,6 +53,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except (DeerflowCoreError, OSError) as error:
-        print(f"deerflow-core: {printable(str(error))}", file=sys.stderr)
+        complain(str(error))
         return _FAILED
     return status

@@ -1,4 +1,4 @@
-"""Reads a whole file as text, for the commands that need all of it."""
+"""The commands' input files, and their messages on standard error."""
 
 import os
 import sys
@@ -7,8 +7,14 @@ from typing import BinaryIO
 
 from deerflow_core._errors import ConfigError, InputLimitError
 from deerflow_core._support.encoding import detect_encoding
+from deerflow_core._support.terminal import printable
 
 _MAX_BYTES = 1 << 30
+
+
+def complain(problem: str) -> None:
+    """Prints an error or a warning to standard error."""
+    print(f"deerflow-core: {printable(problem)}", file=sys.stderr)
 
 
 def read_text(name: str, encoding: str | None) -> tuple[str, str | None]:
@@ -26,7 +32,7 @@ def read_text(name: str, encoding: str | None) -> tuple[str, str | None]:
 
 
 def opened(name: str) -> AbstractContextManager[BinaryIO]:
-    """A file's bytes, or for `-` those of standard input, which stays open."""
+    """Opens a file to read its bytes. `-` is standard input, which is not closed afterwards."""
     if name != "-":
         return open(name, "rb")
     if sys.stdin is None:

@@ -2,15 +2,15 @@
 
 import argparse
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from deerflow_core import _native
+from deerflow_core._cli._files import complain
 from deerflow_core._engines.output import OutputStore
 from deerflow_core._engines.receipts import ReceiptLedger
 from deerflow_core._errors import ConfigError, LedgerError, OutputError
-from deerflow_core._support.terminal import printable
+from deerflow_core._support.words import counted
 
 _KEY_VARIABLE = "DEERFLOW_RECEIPT_KEY"
 _NOT_VERIFIED = 1
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             ledger.verify()
         except LedgerError as error:
-            _complain(str(error))
+            _not_verified(str(error))
         return 0
 
     if arguments.outputs is not None and not Path(arguments.outputs).is_dir():
@@ -45,15 +45,15 @@ def run(arguments: argparse.Namespace) -> int:
         ledger.verify()
     except LedgerError as error:
         hint = f" (set {_KEY_VARIABLE} or use --key-file)" if "no key" in str(error) else ""
-        return _complain(f"{error}{hint}")
+        return _not_verified(f"{error}{hint}")
     if arguments.head is not None and arguments.head.strip().lower() != ledger.head:
-        return _complain(f"the ledger's head is {ledger.head}, not the one given")
-    summary = f"ok: {_counted(len(ledger), 'receipt')}, {'signed' if signed else 'unsigned'}"
+        return _not_verified(f"the ledger's head is {ledger.head}, not the one given")
+    summary = f"ok: {counted(len(ledger), 'receipt')}, {'signed' if signed else 'unsigned'}"
     if arguments.outputs is not None:
         results = list(_check_outputs(ledger, OutputStore(arguments.outputs)))
-        if statuses := [_complain(problem) for problem in results if problem]:
+        if statuses := [_not_verified(problem) for problem in results if problem]:
             return statuses[0]
-        summary += f", {_counted(len(results), 'stored output')}"
+        summary += f", {counted(len(results), 'stored output')}"
     print(f"{summary}, head {ledger.head}")
     return 0
 
@@ -63,7 +63,8 @@ def _load(path: str, key_file: str | None) -> tuple[ReceiptLedger, bool]:
         key = os.fsencode(os.environ.get(_KEY_VARIABLE, ""))
         return ReceiptLedger.load(path, key or None), bool(key)
     exact = Path(key_file).read_bytes()
-    # Editors add a line end, but a random key may end in one too. The header says which it is.
+    # An editor adds a line end to a key, but a random key may end in those bytes too. So the key
+    # is trimmed only if it does not match the fingerprint in the ledger's header as it is.
     trimmed = exact.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\n").removesuffix(b"\r")
     ledger = ReceiptLedger.load(path, exact)
     if trimmed != exact and not ledger._ledger.key_fits:
@@ -86,10 +87,6 @@ def _check_outputs(ledger: ReceiptLedger, store: OutputStore) -> Iterator[str | 
             yield None if same else f"{name}: output {receipt.output_ref} does not match its hash"
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def _complain(problem: str) -> int:
-    print(f"deerflow-core: not verified: {printable(problem)}", file=sys.stderr)
+def _not_verified(problem: str) -> int:
+    complain(f"not verified: {problem}")
     return _NOT_VERIFIED

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any, cast, get_args
 
-from deerflow_core._cli._files import opened
+from deerflow_core._cli._files import complain, opened
 from deerflow_core._engines.pii import DEFAULT_TYPES, Redactor, Strategy
 from deerflow_core._errors import ConfigError, PIIBlockedError
 from deerflow_core._support.encoding import detect_encoding
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise
         except (OSError, UnicodeError, PIIBlockedError) as error:
             reason = getattr(error, "strerror", None) or getattr(error, "reason", error)
-            print(printable(f"deerflow-core: {name}: {reason}"), file=sys.stderr)
+            complain(f"{name}: {reason}")
             status = max(status, 1 if isinstance(error, PIIBlockedError) else 2)
     return status
 
@@ -82,7 +82,7 @@ def _strategies(arguments: argparse.Namespace) -> dict[str, Any]:
 def _redactor(arguments: argparse.Namespace) -> Redactor:
     types = arguments.types.replace(",", " ").split()
     if not (types or arguments.term or arguments.pattern):
-        # As an unset shell variable leaves it. The output would pass for redacted.
+        # An unset shell variable causes this. The unchanged output would be taken for redacted.
         raise ConfigError("--types is empty, and there is no --term or --pattern: nothing to find")
     patterns = {}
     for option in arguments.pattern:
@@ -101,7 +101,7 @@ def _redactor(arguments: argparse.Namespace) -> Redactor:
 
 
 class _Source:
-    """A file as pieces of text that encode back to the very same bytes."""
+    """Reads a file in pieces of text, which `encode` turns back into the very same bytes."""
 
     def __init__(self, name: str, file: io.BufferedReader) -> None:
         self.name = name

@@ -11,6 +11,7 @@ from deerflow_core._errors import ConfigError, JournalError
 from deerflow_core._observers.journal import JournalRun, RunJournal
 from deerflow_core._observers.journal.records import select_ids, select_transcript
 from deerflow_core._support.terminal import printable
+from deerflow_core._support.words import status_text, table_lines
 
 _CANDIDATES = 5
 _EXCERPT = 200
@@ -47,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _report(journal: RunJournal, arguments: argparse.Namespace) -> tuple[object, Iterable[str]]:
-    # Asked even for a listing, so that a missing journal is an error and not an empty list.
+    # The ids are read even for a listing, so that a missing journal is an error, not an empty list.
     ids = journal._read(lambda sql: select_ids(sql, arguments.run_id or "", _CANDIDATES + 1))
     if arguments.run_id is None:
         limit = 50 if arguments.limit is None else arguments.limit
@@ -83,17 +84,13 @@ def _listing(runs: Sequence[JournalRun], *, more: bool) -> Iterator[str]:
                 each.id,
                 each.thread_id or "-",
                 _moment(each.started_at),
-                _status(each.status, each.stop_reason),
+                status_text(each.status, each.stop_reason),
                 *(f"{count:,}" for count in (len(each.tasks), *_tokens(each))),
             ]
             for each in runs
         ),
     ]
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        aligned = zip(row, "<<<<>>>>", widths, strict=True)
-        yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in aligned)
+    yield from table_lines(rows, "<<<<>>>>")
     if more:
         yield "There are older runs; --limit 0 lists them all."
 
@@ -103,7 +100,7 @@ def _details(chosen: JournalRun) -> Iterator[str]:
     seconds = chosen.updated_at - chosen.started_at
     yield f"Run      {chosen.id}"
     yield f"Thread   {chosen.thread_id or '-'}"
-    yield f"Status   {_status(chosen.status, chosen.stop_reason)}"
+    yield f"Status   {status_text(chosen.status, chosen.stop_reason)}"
     yield f"Started  {_moment(chosen.started_at)} UTC, last updated {seconds:,.1f} s later"
     yield f"Tokens   {total:,} (lead {lead:,}, sub-agents {subagents:,})"
     for task in chosen.tasks:
@@ -111,7 +108,7 @@ def _details(chosen: JournalRun) -> Iterator[str]:
         yield ""
         yield f"Task     {task.id}"
         yield f"Agent    {task.agent}"
-        status = _status(task.status, task.stop_reason)
+        status = status_text(task.status, task.stop_reason)
         yield f"Status   {status}{took}, {task.total_tokens:,} tokens"
         texts = {"Brief": task.description, "Result": task.result, "Error": task.error}
         for label, text in texts.items():
@@ -127,7 +124,7 @@ def _transcript(entries: Sequence[dict[str, Any]]) -> Iterator[str]:
         failed = "(error)" if message.get("status") == "error" else None
         yield " ".join(filter(None, [f"[{entry['type']}]", message.get("name"), failed]))
         content = message.get("content") or []
-        # Indented, so that no text can pass for another message.
+        # The text is indented, so that none of it can be mistaken for the start of a message.
         for block in content if isinstance(content, list) else [content]:
             text = block if isinstance(block, str) else block.get("text")
             if not isinstance(text, str):
@@ -139,10 +136,6 @@ def _transcript(entries: Sequence[dict[str, Any]]) -> Iterator[str]:
 
 def _tokens(chosen: JournalRun) -> tuple[int, int, int]:
     return chosen.lead_tokens, chosen.subagent_tokens, chosen.total_tokens
-
-
-def _status(status: str, stop_reason: str | None) -> str:
-    return f"{status} ({stop_reason})" if stop_reason else status
 
 
 def _moment(seconds: float) -> str:

@@ -1,9 +1,8 @@
 """`deerflow-core synopsis`: prints the preview that a model would get of a file."""
 
 import argparse
-import sys
 
-from deerflow_core._cli._files import read_text
+from deerflow_core._cli._files import complain, read_text
 from deerflow_core._engines.output import synopsis
 
 
@@ -17,6 +16,6 @@ def run(arguments: argparse.Namespace) -> int:
     text, warning = read_text(arguments.file, arguments.encoding)
     found = synopsis(text, max_chars=arguments.max_chars)
     if warning and found.kind != "binary":
-        print(f"deerflow-core: {warning}. Use --encoding to choose.", file=sys.stderr)
+        complain(f"{warning}. Use --encoding to choose.")
     print(found)
     return 0

@@ -1,9 +1,8 @@
 """`deerflow-core tokens`: counts tokens in files, as `wc` counts words."""
 
 import argparse
-import sys
 
-from deerflow_core._cli._files import read_text
+from deerflow_core._cli._files import complain, read_text
 from deerflow_core._engines.tokens import TokenCounter
 from deerflow_core._errors import ConfigError, InputLimitError
 from deerflow_core._support.terminal import printable
@@ -28,12 +27,12 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             text, warning = read_text(name, arguments.charset)
         except OSError as error:
-            _complain(name, error.strerror or str(error))
+            complain(f"{name}: {error.strerror or error}")
         except (ConfigError, InputLimitError) as error:
-            _complain(name, str(error))
+            complain(f"{name}: {error}")
         else:
             if warning:
-                _complain(name, f"{warning}. Use --charset to choose.")
+                complain(f"{name}: {warning}. Use --charset to choose.")
             rows.append((counter.count(text.removeprefix("\ufeff")), name))
     failed = len(rows) < len(names)
     if len(names) > 1:
@@ -42,7 +41,3 @@ def run(arguments: argparse.Namespace) -> int:
         width = len(str(rows[-1][0]))
         print(f"{count:>{width}} {printable(name)}" if arguments.files else count)
     return 2 if failed else 0
-
-
-def _complain(name: str, problem: str) -> None:
-    print(printable(f"deerflow-core: {name}: {problem}"), file=sys.stderr)

@@ -3,7 +3,7 @@
 import operator
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -13,12 +13,10 @@ from typing import Any, Literal, Self, overload
 from deerflow_core import _native
 from deerflow_core._errors import ConfigError, LedgerError
 from deerflow_core._support.encoding import detect_encoding
-from deerflow_core._support.terminal import printable
+from deerflow_core._support.words import table_lines
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COLUMNS = ("#", "id", "started (UTC)", "agent", "tool", "status", "ms", "bytes", "notes")
-_NUMBERS = {"#", "ms", "bytes"}
-_WIDEST = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +24,7 @@ class Receipt:
     """One attempt at a tool call. It holds hashes of the arguments and output, never their text.
 
     Attributes:
-        id: What a model cites. It never changes.
+        id: The name by which a model cites this receipt. It never changes.
         agent: The agent that made the call.
         task: The id of the task that the agent ran under, or `None` for the lead.
         tool_name: The tool that was called.
@@ -40,7 +38,7 @@ class Receipt:
         output_bytes: The size of the full output.
         output_ref: The reference in the `OutputStore`, if the output was stored.
         children: For a task, how many of the receipts directly before it were made under it.
-        children_hash: The task's commitment to those receipts.
+        children_hash: For a task, a hash that covers those receipts.
         key_id: A fingerprint of the signing key, or `None` if there was none.
         digest: The hash or signature of all the above.
         link: The chain's value up to and including this receipt.
@@ -115,7 +113,10 @@ class ReceiptLedger(Sequence[Receipt]):
 
     @property
     def head(self) -> str:
-        """The last link. Kept somewhere safe, it pins a ledger that verifies, even unsigned."""
+        """The last link of the chain. Compare it with a copy kept elsewhere to notice a rewrite.
+
+        That works even for an unsigned ledger, as long as `verify` passes.
+        """
         return self._ledger.head
 
     def verify(self) -> None:
@@ -135,7 +136,7 @@ class ReceiptLedger(Sequence[Receipt]):
             LedgerError: The ledger does not verify. Nothing is written, since a new header would
                 vouch for it.
         """
-        _replace(Path(path), self._ledger.export())
+        _write_atomically(Path(path), self._ledger.export())
 
     def __len__(self) -> int:
         return len(self._ledger)
@@ -152,9 +153,6 @@ class ReceiptLedger(Sequence[Receipt]):
             raise IndexError("ledger index out of range")
         return Receipt(**self._ledger.fields(index % len(self)))
 
-    def __iter__(self) -> Iterator[Receipt]:
-        return (self[index] for index in range(len(self)))
-
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ReceiptLedger):
             return NotImplemented
@@ -170,14 +168,7 @@ class ReceiptLedger(Sequence[Receipt]):
         if not self:
             return "no receipts"
         rows = [_COLUMNS, *map(self._row, range(len(self)))]
-        widths = [min(_WIDEST, max(map(len, column))) for column in zip(*rows, strict=True)]
-        return "\n".join(
-            "  ".join(
-                cell.rjust(width) if name in _NUMBERS else cell.ljust(width)
-                for name, cell, width in zip(_COLUMNS, row, widths, strict=True)
-            ).rstrip()
-            for row in rows
-        )
+        return "\n".join(table_lines(rows, "><<<<<>><", widest=40))
 
     def _row(self, index: int) -> tuple[str, ...]:
         try:
@@ -189,7 +180,7 @@ class ReceiptLedger(Sequence[Receipt]):
         for name in ("task", "children", "output_ref"):
             if value := getattr(receipt, name):
                 notes.append(f"{name}={value}")
-        cells = (
+        return (
             str(index),
             receipt.id,
             started,
@@ -200,7 +191,6 @@ class ReceiptLedger(Sequence[Receipt]):
             str(receipt.output_bytes),
             " ".join(notes),
         )
-        return tuple(map(printable, cells))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_ledger"}
@@ -210,7 +200,7 @@ class ReceiptLedger(Sequence[Receipt]):
         self._open(self._source, self._key)
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _write_atomically(path: Path, data: bytes) -> None:
     """Writes `data` so that a failure leaves an earlier file as it was."""
     if path.exists() and not path.is_file():
         path.write_bytes(data)

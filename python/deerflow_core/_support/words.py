@@ -1,6 +1,7 @@
 """Numbers and names, spelled for people."""
 
 import unicodedata
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from deerflow_core._support.terminal import printable
@@ -28,6 +29,24 @@ def seconds(duration: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def status_text(status: str, stop_reason: str | None) -> str:
+    return f"{status} ({stop_reason})" if stop_reason else status
+
+
+def table_lines(rows: Sequence[Sequence[str]], sides: str, widest: int = 1000) -> Iterator[str]:
+    """Rows in aligned columns that are safe to print.
+
+    Args:
+        sides: For each column, `<` to align it to the left or `>` to align it to the right.
+        widest: A longer cell is shown whole, but does not widen its column any further.
+    """
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(widest, max(map(len, column))) for column in zip(*cells, strict=True)]
+    for row in cells:
+        aligned = zip(row, sides, widths, strict=True)
+        yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in aligned).rstrip()
+
+
 def width_of(text: str) -> int:
     """The columns that `text` takes on a terminal."""
     if text.isascii():
@@ -41,7 +60,7 @@ def padded(text: str, columns: int) -> str:
 
 
 def fit(text: str, columns: int, keep: Literal["start", "end"] = "start") -> str:
-    """`text` on one safe line of at most `columns`."""
+    """`text` on one printable line, shortened with an ellipsis to fit in `columns`."""
     text = printable(text).replace("\t", " ")
     if width_of(text) <= columns:
         return text

@@ -1,26 +1,21 @@
 """A report as HTML. Any `str` that is not already `_Html` is escaped on its way in."""
 
-from __future__ import annotations
-
 import html
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 from deerflow_core._core import usage
+from deerflow_core._engines.receipts import Receipt
 from deerflow_core._observers.report import phrases
+from deerflow_core._observers.report.data import RunData, TaskReport
 from deerflow_core._support.terminal import printable
-from deerflow_core._support.words import counted, seconds, size
+from deerflow_core._support.words import counted, seconds, size, status_text
 
-if TYPE_CHECKING:
-    from deerflow_core._engines.receipts import Receipt
-    from deerflow_core._observers.report.report import RunReport, TaskReport
-
-_MOST_ROWS = 5000
-_MOST_MARKS = 100
+_MAX_ROWS = 5000
+_MAX_TICKS = 100
 _TONES = {
     "completed": "df-good",
     "success": "df-good",
@@ -45,10 +40,11 @@ _DOCUMENT = """\
 
 
 class _Html(str):
-    """Markup that is safe as it stands."""
+    """Markup that is already escaped."""
 
 
 def _tag(name: str, *children: str, **attributes: str) -> _Html:
+    """An element. The attribute `kind` is written as `class`, which is a keyword in Python."""
     spelled = "".join(
         f' {"class" if key == "kind" else key}="{_escaped(value)}"'
         for key, value in attributes.items()
@@ -67,12 +63,12 @@ def _styles() -> _Html:
     return _Html((files("deerflow_core._observers.report") / "page.css").read_text("ascii"))
 
 
-def document(report: RunReport) -> str:
+def document(report: RunData) -> str:
     return _DOCUMENT.format(fragment(report))
 
 
-def fragment(report: RunReport) -> str:
-    receipts, fault = report._run_receipts(), report._fault()
+def fragment(report: RunData) -> str:
+    receipts, fault = report._run_receipts(), report._ledger_fault()
     root = _tag(
         "div",
         _tag("style", _styles()),
@@ -88,7 +84,7 @@ def fragment(report: RunReport) -> str:
     return root.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _overview(report: RunReport, receipts: list[Receipt]) -> Iterator[_Html]:
+def _overview(report: RunData, receipts: list[Receipt]) -> Iterator[_Html]:
     started = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=report.started_at)
     yield _tag("h1", "Run report")
     run = _tag("code", report.run_id or "no id")
@@ -106,14 +102,15 @@ def _overview(report: RunReport, receipts: list[Receipt]) -> Iterator[_Html]:
     yield _tag("div", *cells, kind="df-tiles")
 
 
-def _problems(report: RunReport, fault: str | None) -> Iterator[_Html]:
+def _problems(report: RunData, fault: str | None) -> Iterator[_Html]:
     found = [("ledger", f"not verified: {fault}")] if fault else []
     found += [("lead", f"stopped: {report.stop_reason}")] if report.stop_reason else []
     citations = [("lead", bad) for bad in phrases.bad_citations(report.execution)]
     for number, task in enumerate(report.tasks, 1):
         name = f"{number}. {task.agent}"
         if task.status != "completed" or task.stop_reason:
-            found.append((name, phrases.state_of(task) + (f": {task.error}" if task.error else "")))
+            status = status_text(task.status, task.stop_reason)
+            found.append((name, status + (f": {task.error}" if task.error else "")))
         citations += [(name, bad) for bad in phrases.bad_citations(task.execution)]
     found += citations
     if found:
@@ -122,7 +119,7 @@ def _problems(report: RunReport, fault: str | None) -> Iterator[_Html]:
         yield _tag("div", *lines, kind="df-box df-problems")
 
 
-def _timeline(report: RunReport, receipts: list[Receipt]) -> Iterator[_Html]:
+def _timeline(report: RunData, receipts: list[Receipt]) -> Iterator[_Html]:
     calls: defaultdict[str | None, list[Receipt]] = defaultdict(list)
     for receipt in receipts:
         if not any(guard == "task" and end != "refused" for guard, end in receipt.verdicts):
@@ -138,7 +135,7 @@ def _timeline(report: RunReport, receipts: list[Receipt]) -> Iterator[_Html]:
     )
     facts = [phrases.tokens(report.lead_usage)]
     if own := phrases.lead_calls(receipts):
-        facts.append(phrases.work(own, report.execution))
+        facts.append(phrases.tool_summary(own, report.execution))
     rows = (_task(report, n, task, calls[task.id]) for n, task in enumerate(report.tasks, 1))
     yield _tag("h2", "Timeline")
     yield _tag(
@@ -147,7 +144,7 @@ def _timeline(report: RunReport, receipts: list[Receipt]) -> Iterator[_Html]:
     yield _tag("p", "A tick is a tool call. Open a row for its details.", kind="df-soft")
 
 
-def _task(report: RunReport, number: int, task: TaskReport, calls: list[Receipt]) -> _Html:
+def _task(report: RunData, number: int, task: TaskReport, calls: list[Receipt]) -> _Html:
     tone = _TONES.get(task.status, "df-bad")
     tone = "df-warn" if task.stop_reason and task.status == "completed" else tone
     brief = " ".join(task.description.split())
@@ -159,10 +156,9 @@ def _task(report: RunReport, number: int, task: TaskReport, calls: list[Receipt]
         seconds(task.duration),
         f"{task.total_tokens:,}",
     )
-    facts = [brief, f"{task.id}: {phrases.state_of(task)}, {phrases.tokens(task.usage)}"]
-    facts += [f"error: {task.error}"] if task.error else []
-    facts += [phrases.work(task.execution["calls"], task.execution)] if task.execution else []
-    return _row(cells, facts + phrases.bad_citations(task.execution), "df-child")
+    outcome = f"{task.id}: {status_text(task.status, task.stop_reason)}"
+    facts = [brief, f"{outcome}, {phrases.tokens(task.usage)}", *phrases.task_details(task)]
+    return _row(cells, facts, "df-child")
 
 
 def _cells(*cells: str) -> list[_Html]:
@@ -175,13 +171,13 @@ def _row(cells: list[_Html], facts: list[str], kind: str = "") -> _Html:
 
 
 def _track(
-    report: RunReport, start: float, duration: float, tone: str, calls: list[Receipt]
+    report: RunData, start: float, duration: float, tone: str, calls: list[Receipt]
 ) -> _Html:
     def left(time: float) -> str:
         return f"left:min({_share(time - report.started_at, report.duration)},100% - 3px)"
 
     bar = _tag("i", kind=tone, style=f"{left(start)};width:{_share(duration, report.duration)}")
-    # Thinned evenly, since more would not be told apart.
+    # With many calls, only every nth gets a tick, since more ticks could not be told apart.
     marks = (
         _tag(
             "i",
@@ -189,7 +185,7 @@ def _track(
             style=left(call.started_us / 1e6),
             title=f"{call.tool_name}: {call.status}",
         )
-        for call in calls[:: len(calls) // _MOST_MARKS + 1]
+        for call in calls[:: len(calls) // _MAX_TICKS + 1]
     )
     return _tag("span", bar, *marks, kind="df-track")
 
@@ -202,7 +198,7 @@ def _dot(text: str, tone: str) -> _Html:
     return _tag("span", text, kind=f"df-dot {tone}")
 
 
-def _tokens(report: RunReport) -> Iterator[_Html]:
+def _tokens(report: RunData) -> Iterator[_Html]:
     parts = defaultdict(list)
     for task in report.tasks:
         parts[task.agent].append(vars(task.usage))
@@ -226,7 +222,7 @@ def _tokens(report: RunReport) -> Iterator[_Html]:
     yield from _table(titles, rows, numbers=range(1, 7))
 
 
-def _guards(report: RunReport, receipts: list[Receipt], fault: str | None) -> Iterator[_Html]:
+def _guards(report: RunData, receipts: list[Receipt], fault: str | None) -> Iterator[_Html]:
     yield _tag("h2", "Guards")
     lines = phrases.guard_lines(report, receipts, fault)
     if not lines:
@@ -244,7 +240,7 @@ def _guards(report: RunReport, receipts: list[Receipt], fault: str | None) -> It
         yield from _table(("Agent", "Tool", "Calls", "Decision"), rows, numbers=[2])
 
 
-def _receipts(report: RunReport, receipts: list[Receipt]) -> Iterator[_Html]:
+def _receipts(report: RunData, receipts: list[Receipt]) -> Iterator[_Html]:
     if not receipts:
         return
     numbers = {task.id: f"{number}. " for number, task in enumerate(report.tasks, 1)}
@@ -277,7 +273,7 @@ def _table(
     def line(cell: str, texts: Sequence[str]) -> _Html:
         return _tag("tr", *(_tag(cell, t, kind=kinds.get(i, "")) for i, t in enumerate(texts)))
 
-    lines = (line("td", row) for row in rows[:_MOST_ROWS])
+    lines = (line("td", row) for row in rows[:_MAX_ROWS])
     yield _tag("div", _tag("table", line("th", titles), *lines), kind="df-box")
-    if len(rows) > _MOST_ROWS:
-        yield _tag("p", f"These are the first {_MOST_ROWS:,} of {len(rows):,}. The JSON has all.")
+    if len(rows) > _MAX_ROWS:
+        yield _tag("p", f"These are the first {_MAX_ROWS:,} of {len(rows):,}. The JSON has all.")

@@ -1,18 +1,14 @@
 """What the guards did and what the receipts show, in the words that text and page share."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from deerflow_core._engines.receipts import Receipt
+from deerflow_core._observers.report.data import RunData, TaskReport, Usage
 from deerflow_core._support.words import counted
 
-if TYPE_CHECKING:
-    from deerflow_core._engines.receipts import Receipt
-    from deerflow_core._observers.report.report import RunReport, TaskReport, Usage
-
-# By guard and event, the noun to count and what became of it.
+# For each guard and event: the noun that is counted, and the words that follow the count.
 _EVENTS = {
     ("budget", "warned"): ("warning", "near a cap"),
     ("budget", "stopped"): ("stop", "at a cap"),
@@ -42,11 +38,7 @@ def tokens(spent: Usage) -> str:
     return f"{counted(spent.total_tokens, 'token')}{cached} in {counted(spent.calls, 'model call')}"
 
 
-def state_of(task: TaskReport) -> str:
-    return task.status + (f" ({task.stop_reason})" if task.stop_reason else "")
-
-
-def guard_lines(report: RunReport, receipts: list[Receipt], fault: str | None) -> dict[str, str]:
+def guard_lines(report: RunData, receipts: list[Receipt], fault: str | None) -> dict[str, str]:
     """A sentence for each guard that did anything."""
     lines = {}
     for guard, events in report.guards.items():
@@ -123,18 +115,24 @@ def lead_calls(receipts: list[Receipt]) -> dict[str, Counter[str]]:
     return calls
 
 
-def tools(calls: Mapping[str, Mapping[str, int]]) -> str:
+def tool_summary(calls: Mapping[str, Mapping[str, int]], execution: Mapping[str, Any]) -> str:
+    """The tools that an agent called, and how many of its citations were verified."""
     parts = (
         f"{tool} ×{count:,}" + ("" if status == "success" else f" {_STATUSES.get(status, status)}")
         for tool, statuses in calls.items()
         for status, count in statuses.items()
     )
-    return f"tools: {', '.join(parts) or 'none called'}"
-
-
-def work(calls: Mapping[str, Mapping[str, int]], execution: Mapping[str, Any]) -> str:
     cited = len(execution["cited"])
-    return tools(calls) + (f"; {counted(cited, 'citation')} verified" if cited else "")
+    citations = f"; {counted(cited, 'citation')} verified" if cited else ""
+    return f"tools: {', '.join(parts) or 'none called'}{citations}"
+
+
+def task_details(task: TaskReport) -> list[str]:
+    """The lines that are shown under a task: its error, its tools and its bad citations."""
+    details = [f"error: {task.error}"] if task.error else []
+    if task.execution:
+        details.append(tool_summary(task.execution["calls"], task.execution))
+    return details + bad_citations(task.execution)
 
 
 def bad_citations(execution: Mapping[str, Any] | None) -> list[str]:

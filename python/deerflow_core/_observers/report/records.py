@@ -111,7 +111,7 @@ class SavedReceipts(_Saved):
 
 def _fields(message: object) -> Mapping[str, Any]:
     fields = message if isinstance(message, Mapping) else getattr(message, "__dict__", {})
-    # LangChain's own serialised form.
+    # LangChain's `dumpd` puts a message's fields under "kwargs".
     is_wrapped = "lc" in fields and isinstance(fields.get("kwargs"), Mapping)
     return fields["kwargs"] if is_wrapped else fields
 

@@ -1,99 +1,41 @@
-"""The report's data, and how it is read from state."""
+"""`RunReport`, and how it is read from state."""
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from deerflow_core import _native
 from deerflow_core._core import usage
 from deerflow_core._core.state import RECEIPTS, RUN, checked
 from deerflow_core._engines.receipts import Receipt, ReceiptLedger
-from deerflow_core._errors import LedgerError, StateError
+from deerflow_core._errors import StateError
 from deerflow_core._observers.report import page, records, text
+from deerflow_core._observers.report.data import RunData, TaskReport, Usage, read_receipts
 
 _FORMAT = "deerflow-run-report"
 _VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Usage:
-    """Tokens of some model calls. `cache_read_tokens` is the cached part of `input_tokens`."""
-
-    input_tokens: int
-    output_tokens: int
-    total_tokens: int
-    cache_read_tokens: int
-    calls: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class TaskReport:
-    """One task that has ended.
+class RunReport(RunData):
+    """The latest run of a thread, with its sub-agents. `str()` draws it for a terminal.
 
     Attributes:
-        status: `"completed"`, `"failed"`, `"timed_out"` or `"cancelled"`.
-        started_at: Unix seconds.
-        duration: Seconds that it ran, since its last pause if it had one.
-        execution: Its answer checked against its receipts, if it has any.
-        namespace: Its `checkpoint_ns`, under which a checkpointer has its whole history.
-    """
-
-    id: str
-    agent: str
-    tool_call_id: str
-    description: str
-    status: str
-    stop_reason: str | None
-    error: str | None
-    started_at: float
-    duration: float
-    usage: Usage
-    execution: dict[str, Any] | None = None
-    namespace: str | None = None
-
-    @property
-    def total_tokens(self) -> int:
-        return self.usage.total_tokens
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunReport:
-    """The latest run of a thread, with its whole tree. `str()` draws it for a terminal.
-
-    Attributes:
-        usage: The whole tree's. A paused child counts once it ends.
+        usage: The tokens of the lead and all sub-agents. A paused sub-agent counts once it ends.
         thread_tokens: The total of this run and all earlier ones.
-        guards: How often each guard did each thing in this run, over the whole tree.
+        guards: How often each guard did each thing in this run, in the lead and all sub-agents.
         execution: The lead's last answer checked against this run's receipts.
         receipts: The thread's whole ledger, earlier runs included.
     """
-
-    run_id: str | None
-    started_at: float
-    duration: float
-    stop_reason: str | None
-    usage: Usage
-    lead_usage: Usage
-    thread_tokens: int
-    tasks: list[TaskReport]
-    guards: dict[str, dict[str, int]]
-    execution: dict[str, Any]
-    receipts: ReceiptLedger
-    _first_receipt: int = field(default=0, repr=False)
-    _has_results: bool = field(default=False, repr=False)
-
-    @property
-    def total_tokens(self) -> int:
-        return self.usage.total_tokens
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], key: bytes | None = None) -> Self:
         """Reads what `invoke` returned, `get_state().values`, or the same as JSON from a server.
 
         Args:
-            key: A signed ledger's.
+            key: The signing key, which is needed to verify a signed ledger.
 
         Raises:
             StateError: The state has no run, or its record is damaged or of a later version.
@@ -129,7 +71,7 @@ class RunReport:
             lead_usage=lead,
             thread_tokens=spent.total_tokens + _usage(run.earlier).total_tokens,
             tasks=tasks,
-            guards=_guards(run, filter(None, _read(ledger, first))),
+            guards=_guards(run, filter(None, read_receipts(ledger, first))),
             execution=json.loads(_native.check_citations(answer, lines[first:])[0]),
             receipts=ledger,
             _first_receipt=first,
@@ -138,7 +80,7 @@ class RunReport:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data, in the versioned format of `docs/report.md`."""
-        fault = self._fault()
+        fault = self._ledger_fault()
         return {
             "format": _FORMAT,
             "version": _VERSION,
@@ -154,7 +96,7 @@ class RunReport:
             "execution": json.loads(json.dumps(self.execution)),
             "receipts": [
                 receipt and vars(receipt) | {"verdicts": [list(v) for v in receipt.verdicts]}
-                for receipt in _read(self.receipts, self._first_receipt)
+                for receipt in read_receipts(self.receipts, self._first_receipt)
             ],
             "ledger": {
                 "count": len(self.receipts),
@@ -178,25 +120,6 @@ class RunReport:
     def __str__(self) -> str:
         return "\n".join(text.draw(self))
 
-    def _run_receipts(self) -> list[Receipt]:
-        """This run's receipts, less any that are too damaged to read."""
-        return list(filter(None, _read(self.receipts, self._first_receipt)))
-
-    def _fault(self) -> str | None:
-        try:
-            self.receipts.verify()
-        except LedgerError as error:
-            return str(error)
-        return None
-
-
-def _read(ledger: ReceiptLedger, first: int) -> Iterator[Receipt | None]:
-    for index in range(first, len(ledger)):
-        try:
-            yield ledger[index]
-        except LedgerError:
-            yield None
-
 
 def _usage(saved: records.SavedUsage | None) -> Usage:
     return Usage(**usage.total([dict(saved)] if saved else []))
@@ -215,7 +138,7 @@ def _guards(run: records.SavedRun, receipts: Iterable[Receipt]) -> dict[str, dic
     for receipt in receipts:
         counts.setdefault("receipts", Counter())[receipt.status] += 1
         for guard, verdict in receipt.verdicts:
-            # How each task ended is in `tasks`, but a refused one has no place there.
+            # `tasks` already says how each task ended, but it leaves out tasks that were refused.
             if guard != "task" or verdict == "refused":
                 counts.setdefault(guard, Counter())[verdict] += 1
     return {guard: dict(events) for guard, events in sorted(counts.items()) if events}

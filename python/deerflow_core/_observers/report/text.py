@@ -1,22 +1,17 @@
 """A report as terminal text."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from deerflow_core._observers.report import phrases
+from deerflow_core._observers.report.data import RunData
 from deerflow_core._support.terminal import printable
-from deerflow_core._support.words import fit, padded, seconds, width_of
-
-if TYPE_CHECKING:
-    from deerflow_core._observers.report.report import RunReport
+from deerflow_core._support.words import fit, padded, seconds, status_text, width_of
 
 _LONGEST_NAME = 30
 
 
-def draw(report: RunReport, columns: int = 100) -> Iterator[str]:
+def draw(report: RunData, columns: int = 100) -> Iterator[str]:
     receipts, tasks = report._run_receipts(), report.tasks
     end = f", stopped: {report.stop_reason}" if report.stop_reason else ""
     yield from _wrapped(
@@ -27,7 +22,14 @@ def draw(report: RunReport, columns: int = 100) -> Iterator[str]:
     for task in tasks:
         branch = "└─" if task is tasks[-1] else "├─"
         name = f"{branch} {fit(task.agent, _LONGEST_NAME)}"
-        rows.append((name, printable(phrases.state_of(task)), seconds(task.duration), task.usage))
+        rows.append(
+            (
+                name,
+                printable(status_text(task.status, task.stop_reason)),
+                seconds(task.duration),
+                task.usage,
+            )
+        )
     names, states, times = (max(width_of(str(row[i])) for row in rows) for i in range(3))
     digits = max(len(f"{row[3].total_tokens:,}") for row in rows)
     heads = (
@@ -41,7 +43,7 @@ def draw(report: RunReport, columns: int = 100) -> Iterator[str]:
     yield "".join(next(heads))
     details = phrases.bad_citations(report.execution)
     if calls := phrases.lead_calls(receipts):
-        details.insert(0, phrases.work(calls, report.execution))
+        details.insert(0, phrases.tool_summary(calls, report.execution))
     for detail in details:
         yield from _wrapped("│    " if tasks else "     ", detail, columns, repeat=True)
     for task, head in zip(tasks, heads, strict=True):
@@ -49,13 +51,10 @@ def draw(report: RunReport, columns: int = 100) -> Iterator[str]:
         stem = "     " if task is tasks[-1] else "│    "
         if brief := " ".join(task.description.split()):
             yield stem + fit(brief, columns - len(stem))
-        details = [f"error: {task.error}"] if task.error else []
-        if task.execution:
-            details.append(phrases.work(task.execution["calls"], task.execution))
-        for detail in details + phrases.bad_citations(task.execution):
+        for detail in phrases.task_details(task):
             yield from _wrapped(stem, detail, columns, repeat=True)
 
-    guards = phrases.guard_lines(report, receipts, report._fault())
+    guards = phrases.guard_lines(report, receipts, report._ledger_fault())
     yield "Guards:" if guards else "Guards: nothing to report"
     for guard, line in guards.items():
         yield from _wrapped(f"  {printable(guard):<9} ", line, columns)
