@@ -40,7 +40,7 @@ class File(NamedTuple):
 
 @dataclass
 class Listing:
-    """Files, and a sentence for each way in which they fall short of everything."""
+    """The files that were found, and notes that say what was left out."""
 
     files: list[File] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -62,7 +62,7 @@ class Folder:
         self._walking, self._reading = threading.Lock(), threading.Lock()
 
     def resolve(self, name: str) -> Path:
-        """The real path of something inside."""
+        """The real path of `name`, which must lie inside the directory."""
         try:
             path = Path(os.path.realpath(self.root / unescape(name)))
         except ValueError:
@@ -80,7 +80,7 @@ class Folder:
             return self._listings[top]
 
     def contents(self, name: str) -> Contents:
-        """The text files under a folder. The latest are kept, for the next agent that asks."""
+        """The text files under a folder. The last result is cached for the next agent."""
         listing = self.listing(name)
         with self._reading:
             if self._read is None or self._read[0] is not listing:

@@ -14,7 +14,7 @@ _STYLES = {"completed": "green", "paused": "yellow"}
 
 
 class Progress:
-    """Shows calls as the model wrote them, and never results: in a stream those are unredacted."""
+    """Shows tool calls as the model wrote them. Streamed results are unredacted and stay hidden."""
 
     def __init__(self, screen: Screen) -> None:
         self._screen = screen

@@ -14,7 +14,7 @@ USAGE = "; ".join(f"{program} [-{letters}] [PATH...]" for program, letters in PR
 
 def run(folder: Folder, command: str) -> str:
     program, options, paths = _parse(folder, command)
-    # Not the user's PATH, which may hold the surveyed directory.
+    # The user's PATH is not searched, because it may include the surveyed directory.
     executable = shutil.which(program, path=os.defpath) if os.name == "posix" else None
     if executable is None:
         raise FolderError(f"This system has no {program}.")

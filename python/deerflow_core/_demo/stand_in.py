@@ -155,7 +155,7 @@ def _todos(columns: int) -> Rules[list[str]]:
     if table.source.ref and len({path for _, path, _ in comments}) < _SHOWN:
         page = yield from _call("read_output", ref=table.source.ref, search=_NOTE, regex=True)
         comments += _rows(page)
-    # One from each file before a second from any, and real notes before mere mentions.
+    # Show the first note of each file, then further notes, then lines that only mention a marker.
     firsts = {path: (line, path, text) for line, path, text in reversed(comments)}
     ranked = [row for row in map(tuple, comments) if firsts[row[1]] == row]
     chosen = list(dict.fromkeys([*ranked, *map(tuple, comments + rows)]))[:_SHOWN]
@@ -166,7 +166,7 @@ def _todos(columns: int) -> Rules[list[str]]:
 
 
 def _from_marker(text: str) -> str:
-    """What stands before a marker may be a row of data, with names that no detector knows."""
+    """The line from its marker on. What comes before may hold names that no detector knows."""
     note = re.search(_NOTE, f"\t{text}")
     rest = re.compile(f"{_MARKER}.*").search(text, max(note.start() - 1, 0) if note else 0)
     return text if rest is None else "…" * (note is None) + rest[0]

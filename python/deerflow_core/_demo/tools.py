@@ -51,7 +51,7 @@ class Tools:
         """Find the lines that hold any of these whole words, in this case: line, path, text."""
         if not words or not all(word and "\n" not in word for word in words):
             raise FolderError("Give at least one word, on one line.")
-        # The word comes before the look back, so that the search can skip to its first letter.
+        # The lookbehind comes after the word, so that the search can skip to its first letter.
         pattern = re.compile("|".join(rf"{w}(?<!\w{w})(?!\w)" for w in map(re.escape, words)))
         texts, notes = self._folder.contents(path)
         rows: list[tuple[str, ...]] = []
@@ -89,14 +89,15 @@ class Tools:
         return shell.run(self._folder, command)
 
     def _line(self, text: str, start: int, end: int, spans: list[Span]) -> str:
-        """A line as a search shows it: whole or not at all, so that the guard can judge it."""
+        """A line for a search result. It is never cut, since the guard could miss half a value."""
         if end - start > _LONGEST_LINE:
             return f"(a line of {end - start:,} characters)"
         line = text[start:end].replace("\t", " ")
         alone = {(start + span.start, start + span.end) for span in self._redactor.find(line)}
         first = bisect.bisect_right(spans, start, key=lambda span: span.end)
         last = bisect.bisect_left(spans, end, key=lambda span: span.start)
-        # A key's middle, or a cell under a "phone" heading, is only recognised in its file.
+        # Some values are recognised only in their whole file, such as the middle of a private key
+        # or a cell under a "phone" heading. The guard would miss them in a single line.
         if any((span.start, span.end) not in alone for span in spans[first:last]):
             return "(a line with personal data or a secret)"
         return line.strip()

@@ -102,7 +102,7 @@ class OutputStore:
         return _native.OutputDirectory(self.directory, *self._limits)
 
     def __getstate__(self) -> dict[str, Any]:
-        # The default directory is the user's of whichever process unpickles the store.
+        # The default directory is left out, so that the unpickling process finds its own.
         return {k: v for k, v in vars(self).items() if k not in ("directory", "_files")}
 
     def put(self, text: str) -> str:

@@ -85,10 +85,10 @@ class Redactor(_native.Redactor):
             dict(strategy) if isinstance(strategy, Mapping) else {"*": strategy}
         )
         default = by_type.pop("*", None)
-        # A callable can return any type, so only without one is a stray name surely a mistake.
-        stray = by_type.keys() - {*DEFAULT_TYPES, "url", *terms, *patterns}
-        if stray and not detectors:
-            raise ConfigError(f"strategy names an unknown type: {min(map(repr, stray))}")
+        # A detector can return any type, so an unknown type is an error only if there are none.
+        unknown = by_type.keys() - {*DEFAULT_TYPES, "url", *terms, *patterns}
+        if unknown and not detectors:
+            raise ConfigError(f"strategy names an unknown type: {min(map(repr, unknown))}")
         key = key.encode() if isinstance(key, str) else key
         if key == b"":
             raise ConfigError("key is empty")
@@ -115,7 +115,7 @@ class Redactor(_native.Redactor):
     def stream(self) -> RedactStream:
         """An object whose `feed(chunk)` and `finish()` return, in pieces, what `redact` would.
 
-        With `patterns` or `detectors`, which may read any distance, all comes from `finish`.
+        `patterns` and `detectors` may need the whole text, so with them only `finish` returns any.
         """
         return RedactStream(self)
 

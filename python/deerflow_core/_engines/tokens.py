@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 from deerflow_core import _native
 
-# Keyed by the class that LangChain makes for a tool's arguments, and makes anew when the tool
-# changes. An entry lives no longer than that class.
+# A cache of tool schemas. Its key is the class that LangChain makes for a tool's arguments, which
+# is made anew when the tool changes. An entry is dropped together with that class.
 _SCHEMAS: WeakKeyDictionary[type, tuple[object, dict[str, Any]]] = WeakKeyDictionary()
 
 
@@ -42,7 +42,7 @@ class TokenCounter(_native.TokenCounter):
             messages: LangChain messages, dicts, `(role, content)` pairs or strings.
             tools: Schemas as dicts, or anything else that `bind_tools` takes.
         """
-        # Each of these can be iterated, but not as messages.
+        # A prompt value and a single message are iterable too, but they do not yield messages.
         if hasattr(messages, "to_messages"):
             messages = messages.to_messages()
         elif isinstance(messages, str | Mapping) or hasattr(messages, "content"):

@@ -32,8 +32,8 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?")
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)")
 _NO_BREAK = "replace the no-break space with a plain one"
-# What pasting leaves behind, as seen in the lines up to a syntax error.
-_SLIPS = (
+# Common mistakes from pasting: a pattern for the lines up to a syntax error, and the advice.
+_MISTAKES = (
     (r"(?m)^ *\t.*\Z", "indent with spaces, not tabs"),
     (r"(?m)^```.*\Z", "remove the Markdown code fence"),
     (r"(?m):\xa0|^ *\xa0", _NO_BREAK),
@@ -95,7 +95,7 @@ def parse(text: str, file: Path) -> "Section":
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         near = "\n".join(text.split("\n")[max(0, line - 2) : line + 1])
-        cause = next((hint for slip, hint in _SLIPS if re.search(slip, near)), error.problem)
+        cause = next((hint for sign, hint in _MISTAKES if re.search(sign, near)), error.problem)
         raise ConfigError(f"{file}: line {line + 1} is not valid YAML: {cause}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{file}: is not valid YAML: it holds a control character") from None
@@ -113,6 +113,7 @@ class _Builder:
     def __init__(self, events: Iterator[Any], file: Path) -> None:
         self._events = events
         self._file = file
+        # For each anchor: its value, how many values that holds, and how deeply they nest.
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._count = 0
         self._deepest = 0
@@ -169,7 +170,7 @@ class _Builder:
             line = event.start_mark.line + 1
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text")
-            if key.startswith("\xa0"):  # valid YAML, but it would leave its section unnoticed
+            if key.startswith("\xa0"):  # YAML would silently put this key outside its section.
                 raise self._error(event, _NO_BREAK)
             if key == "<<" and isinstance(key, _Plain):
                 for source in value if isinstance(value, list) else [value]:
@@ -348,7 +349,7 @@ class Section:
         return value
 
     def _shown(self, key: str) -> str:
-        # As written, so that the value of an environment variable is never shown.
+        # Show the value as it is written, so that an environment variable's value stays hidden.
         value = self._values[key]
         if isinstance(value, str):
             return repr(value[:40])

@@ -22,8 +22,8 @@ __tracebackhide__ = True
 
 Run: TypeAlias = Mapping[str, Any] | RunReport | ReceiptLedger
 
-# What a message carries for the application, and no provider's client sends.
-_LOCAL = frozenset({"id", "type", "artifact", "response_metadata", "usage_metadata"})
+# The fields of a message that only the application sees. They are never sent to a provider.
+_UNSENT_FIELDS = frozenset({"id", "type", "artifact", "response_metadata", "usage_metadata"})
 _CONTEXT = 40
 
 
@@ -126,11 +126,13 @@ def _texts(request: RecordedRequest) -> Iterator[tuple[str, str]]:
     """Every string and number in a request, with its place."""
     todo: list[tuple[str, Any]] = []
     for index, message in enumerate(request.messages):
-        local = _LOCAL | {"additional_kwargs"} if isinstance(message, ToolMessage) else _LOCAL
-        todo += [(f"messages[{index}].{name}", v) for name, v in message if name not in local]
+        unsent = _UNSENT_FIELDS | (
+            {"additional_kwargs"} if isinstance(message, ToolMessage) else set()
+        )
+        todo += [(f"messages[{index}].{name}", v) for name, v in message if name not in unsent]
     todo += [(f"tools[{i}]", convert_to_openai_tool(tool)) for i, tool in enumerate(request.tools)]
     todo += [("tool_choice", request.tool_choice), ("options", request.options)]
-    for place, value in todo:  # It grows as we go.
+    for place, value in todo:  # The loop appends nested values to this list.
         if isinstance(value, str):
             yield place, value
             todo += _decoded(place, value)
@@ -149,7 +151,10 @@ def _texts(request: RecordedRequest) -> Iterator[tuple[str, str]]:
 
 
 def _decoded(place: str, text: str) -> Iterator[tuple[str, object]]:
-    """What a model can read through an encoding. Each is shorter than `text`, so this ends."""
+    """`text` with its JSON escapes or its base64 decoded, since a model can read through both.
+
+    Each result is shorter than `text`, so decoding the results in turn comes to an end.
+    """
     if "\\" in text:
         escapes = r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+'
         plain = re.sub(escapes, lambda match: json.loads(f'"{match[0]}"'), text)

@@ -20,7 +20,7 @@ from pydantic import ConfigDict, PrivateAttr
 
 from deerflow_core._engines.tokens import TokenCounter
 
-# One for all models, since a lock of a model's own could not be copied or pickled.
+# All models share this lock, because a model that held a lock could not be copied or pickled.
 _LOCK = threading.Lock()
 
 
@@ -67,7 +67,7 @@ class ScriptedModel(BaseChatModel):
     function from the request to one of those. A list of turns is played once, in order. One
     function in place of the list answers every request, which suits parallel sub-agents.
 
-    A deep copy or a pickle goes on from the same turn, by itself.
+    A deep copy or a pickle continues from the same turn, independently of the original.
 
     Args:
         usage: What each reply reports: `"counted"` for real token counts, a fixed

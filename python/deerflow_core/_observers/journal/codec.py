@@ -35,7 +35,7 @@ def dump_messages(messages: Sequence[Any]) -> str:
     from langchain_core.messages import convert_to_messages
 
     entries = [{"type": each.type, "data": dict(each)} for each in convert_to_messages(messages)]
-    return json.dumps(_plain(entries, set()), ensure_ascii=False, separators=(",", ":"))
+    return json.dumps(_to_json_value(entries, set()), ensure_ascii=False, separators=(",", ":"))
 
 
 def load_messages(entries: list[dict[str, Any]]) -> list["BaseMessage"]:
@@ -44,29 +44,33 @@ def load_messages(entries: list[dict[str, Any]]) -> list["BaseMessage"]:
     return messages_from_dict(entries)
 
 
-def _plain(value: Any, around: set[int]) -> Any:
-    """`value` as strict JSON. An artifact can be anything, and must not cost the transcript."""
+def _to_json_value(value: Any, ancestors: set[int]) -> Any:
+    """`value` as data that strict JSON can hold.
+
+    A tool's artifact can be any object. One that is circular or cannot be converted is replaced by
+    its type's name, so that the rest of the transcript is still saved.
+    """
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return base64.b64encode(bytes(value)).decode()
-    if id(value) in around or len(around) > _MAX_DEPTH:
+    if id(value) in ancestors or len(ancestors) > _MAX_DEPTH:
         return f"<{type(value).__name__}>"
-    around.add(id(value))
+    ancestors.add(id(value))
     try:
         if isinstance(value, Mapping):
-            return {str(key): _plain(item, around) for key, item in list(value.items())}
+            return {str(key): _to_json_value(item, ancestors) for key, item in list(value.items())}
         if isinstance(value, list | tuple | set | frozenset):
-            return [_plain(item, around) for item in list(value)]
+            return [_to_json_value(item, ancestors) for item in list(value)]
         if dataclasses.is_dataclass(value):
             names = (field.name for field in dataclasses.fields(value))
-            return {name: _plain(getattr(value, name), around) for name in names}
+            return {name: _to_json_value(getattr(value, name), ancestors) for name in names}
         if hasattr(value, "model_dump"):
-            return _plain(value.model_dump(), around)
+            return _to_json_value(value.model_dump(), ancestors)
         return str(value)
     except Exception:
         return f"<{type(value).__name__}>"
     finally:
-        around.remove(id(value))
+        ancestors.remove(id(value))

@@ -16,16 +16,16 @@ from deerflow_core._observers.journal.drivers import Driver
 T = TypeVar("T")
 Row = Sequence[Any]
 
-# Before each try. They are short, since a run waits for its final writes.
+# The seconds to wait before each try. They are short, since a run waits for its final writes.
 _PAUSES = (0.0, 0.05, 0.25)
 
 
 class RowError(JournalError):
-    """The database is well, and refused one of the rows."""
+    """The database works, but it refused one of the rows."""
 
 
 class NoJournalError(JournalError):
-    """Nothing was ever written here."""
+    """No journal has been written at this address yet."""
 
 
 class Transaction:
@@ -79,9 +79,10 @@ class Database:
                     if isinstance(error, JournalError) or not isinstance(error, Exception):
                         raise
                     fault, cause = self.driver.explain(error)
-            if fault != "passing":
+            if fault != "transient":
                 break
-        # Raised out here, so that the driver's error and what it quotes are not attached.
+        # This is raised outside the `except` block, so that the driver's error is not chained to
+        # it. That error may quote a row or a password.
         verb = "written" if writes else "read"
         kind = RowError if fault == "row" else JournalError
         raise kind(f"The journal {self.driver.name} could not be {verb}: {cause}.")
@@ -101,7 +102,8 @@ class Database:
         (connection,) = self._open
         self.driver.begin(connection, "write" if writes else "read")
         transaction = Transaction(connection, self.driver.placeholder)
-        # Each time, since a newer release may upgrade the journal while this one has it open.
+        # The version is checked in every transaction, since a newer release may upgrade the
+        # journal while this one has it open.
         ((version,),) = transaction.query(f"SELECT MAX(version) FROM {schema.MARKER}")
         if version != schema.VERSION:
             raise JournalError(
@@ -129,7 +131,8 @@ def _close_if_idle(connections: list[Any], lock: threading.Lock) -> None:
 
 # No connection may cross a fork. SQLite's child would believe that it holds its parent's file
 # locks, even on a new connection, and lose its writes when the parent closes the log.
-# It outlasts each `Database`, so that a fork also waits for a finalizer that is still closing.
+# So every connection is closed before a fork. An entry here outlives its `Database`, so that a
+# fork also waits for a finalizer that is still closing the connection.
 _registry: dict[threading.Lock, list[Any]] = {}
 _registry_lock = threading.Lock()
 _held: list[threading.Lock] = []

@@ -13,8 +13,9 @@ from deerflow_core._errors import ConfigError, JournalError
 from deerflow_core._observers.journal.schema import MARKER
 
 Purpose = Literal["read", "write", "create"]
-# "passing" is worth another try, "row" is one row's fault, and "lasting" is neither.
-Fault = Literal["passing", "row", "lasting"]
+# A "transient" fault is worth another try. A "row" fault is caused by the values of one row, so
+# other rows can still be written. Any other fault is "permanent".
+Fault = Literal["transient", "row", "permanent"]
 
 _WAIT_SECONDS = 5
 
@@ -101,12 +102,12 @@ class SQLite:
 
     def explain(self, error: Exception) -> tuple[Fault, str]:
         if isinstance(error, OSError):
-            return "lasting", error.strerror or type(error).__name__
+            return "permanent", error.strerror or type(error).__name__
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (0, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG):
             return "row", f"a value does not fit its column ({type(error).__name__})"
-        passing = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL)
-        return "passing" if code in passing else "lasting", str(error)
+        transient = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL)
+        return "transient" if code in transient else "permanent", str(error)
 
 
 # The driver's messages quote rows, and parts of a password that was not percent-encoded.
@@ -138,7 +139,8 @@ class PostgreSQL:
             )
         self._url = f"postgresql://{address}"
         credentials, _, place = address.rpartition("@")
-        # After a `?`, that `@` may be in the middle of a password.
+        # If a `?` comes before the last `@`, that `@` may be inside a `password=` option. What
+        # follows it is then not shown.
         self.name = f"postgresql://{'...' if '?' in credentials else place.partition('?')[0]}"
 
     def connect(self, *, create: bool) -> Any:
@@ -152,7 +154,7 @@ class PostgreSQL:
                 "special characters in the password."
             ) from None
         options: dict[str, Any] = _CONNECTION_DEFAULTS | given | {"client_encoding": "utf8"}
-        # Prepared statements break behind a pooler.
+        # Prepared statements do not work through a connection pooler such as PgBouncer.
         return psycopg.connect(autocommit=True, prepare_threshold=None, **options)
 
     def begin(self, connection: Any, purpose: Purpose) -> None:
@@ -162,7 +164,7 @@ class PostgreSQL:
             "SET LOCAL statement_timeout = '60s'"
         )
         if purpose == "create":
-            # IF NOT EXISTS does not keep two creators apart.
+            # Two processes that create the tables at once can collide despite IF NOT EXISTS.
             connection.execute(f"SELECT pg_advisory_xact_lock(hashtext('{MARKER}'))")
 
     def explain(self, error: Exception) -> tuple[Fault, str]:
@@ -176,5 +178,5 @@ class PostgreSQL:
             cause = re.sub(r' ".*"', "", known[0].lower()) if known else "the connection failed"
         if state is None or state[:2] in ("22", "23", "54") or state == "42804":
             lost = state is None and isinstance(error, psycopg.OperationalError)
-            return "passing" if lost else "row", cause
-        return "passing" if isinstance(error, psycopg.OperationalError) else "lasting", cause
+            return "transient" if lost else "row", cause
+        return "transient" if isinstance(error, psycopg.OperationalError) else "permanent", cause

@@ -24,10 +24,10 @@ _THREAD = "deerflow-journal"
 
 
 class Writer:
-    """Takes rows without blocking.
+    """Queues rows without blocking, and commits them on a background thread.
 
-    Its thread runs only while there are rows. It is no daemon, so the process waits for them at
-    exit, also where `atexit` does not run, as in a `multiprocessing` worker.
+    The thread runs only while rows are queued. It is not a daemon, so the process waits for them
+    at exit, even where `atexit` does not run, as in a `multiprocessing` worker.
     """
 
     def __init__(self, driver: Driver) -> None:
@@ -40,7 +40,7 @@ class Writer:
 
     def _reset(self) -> None:
         self._changed = threading.Condition(threading.RLock())
-        # By key, so that a row replaced before its turn is never serialised.
+        # Rows are held by primary key, so a row that is replaced while queued is never serialised.
         self._pending: dict[tuple[object, ...], Write] = {}
         self._barriers: list[Future[None]] = []
         self._running = False
@@ -50,8 +50,9 @@ class Writer:
     def put(self, writes: Iterable[Write]) -> None:
         keyed = {(table.name, *row[: table.keys]): (table, row) for table, row in writes}
         if _is_exiting():
-            # In an `atexit` handler nothing would wait for our thread. Before that, a busy daemon
-            # thread would keep ours, and so the process, alive for ever.
+            # Write on the caller's thread. In an `atexit` handler, nothing would wait for a new
+            # thread. Earlier in the exit, a daemon thread that kept queueing rows would keep our
+            # thread, and so the process, alive for ever.
             self.barrier().result()
             self._commit(self._serialised(keyed.values()))
             return
@@ -66,9 +67,9 @@ class Writer:
             self._run(gather=0)
 
     def barrier(self) -> Future[None]:
-        """Done once every earlier row is committed or lost. It cannot be cancelled."""
+        """A future that is done once all earlier rows are committed or lost."""
         barrier: Future[None] = Future()
-        barrier.set_running_or_notify_cancel()
+        barrier.set_running_or_notify_cancel()  # A running future cannot be cancelled.
         with self._changed:
             if self._running:
                 self._barriers.append(barrier)
@@ -78,7 +79,7 @@ class Writer:
         return barrier
 
     def raise_losses(self) -> None:
-        """Reports, once, the rows lost since the last call."""
+        """Raises `JournalError` if any rows were lost since the last call."""
         with self._changed:
             lost, self._lost = self._lost, 0
             if lost:
@@ -135,7 +136,7 @@ class Writer:
 
 
 def _is_exiting() -> bool:
-    """Whether the process waits for nothing but journals' threads, and this is not one."""
+    """Whether the process is exiting and waits only for writer threads. False on those threads."""
     main = threading.main_thread()
     if main.is_alive() or threading.current_thread().name == _THREAD:
         return False
@@ -149,11 +150,11 @@ def _losses(count: int, cause: str) -> str:
 _writers: weakref.WeakSet[Writer] = weakref.WeakSet()
 
 
-def _start_afresh() -> None:
-    """What was pending at a fork is the parent's to write."""
+def _reset_after_fork() -> None:
+    """Empties the queues in a forked child, since the parent will write those rows."""
     for writer in _writers:
         writer._reset()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+    os.register_at_fork(after_in_child=_reset_after_fork)
