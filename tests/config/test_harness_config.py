@@ -459,7 +459,7 @@ def test_errors_name_the_file_and_the_key(load, tmp_path, monkeypatch, text, mes
 def test_every_option_that_is_plain_data_has_a_documented_key(load, section, cls):
     objects = {"classifier", "redactor", "detectors", "counter", "backend", "tools"}
     options = inspect.signature(cls.__init__).parameters.keys() - objects
-    reference = (Path(__file__).parents[2] / "docs" / "config.md").read_text(encoding="utf-8")
+    reference = (Path(__file__).parents[2] / "docs/reference/config.md").read_text(encoding="utf-8")
     for option in options - {"self", "subagents", "model"}:
         with warnings.catch_warnings(action="error"):
             load(f"{section}:\n  {option}:\n")

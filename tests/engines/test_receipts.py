@@ -229,7 +229,7 @@ def test_version_1_is_still_written_and_read(path, key):
 
 
 def test_the_documented_verifier_agrees(path, key):
-    page = (Path(__file__).parents[2] / "docs" / "receipts.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/receipts.md").read_text("utf-8")
     scope = {}
     exec(re.search(r"```python\n(import hashlib.*?)```", page, re.S)[1], scope)
     scope["verify"](path, key)

@@ -1,4 +1,4 @@
-"""Each row of docs/limits.md: the limit itself is taken, and more is refused with its cause."""
+"""Each limit in docs/reference/limits.md is accepted, and more is refused with its cause."""
 
 import json
 import threading
