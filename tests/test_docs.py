@@ -14,7 +14,11 @@ from deerflow_core import Harness, ReceiptMiddleware, RunReport
 from deerflow_core.testing import ScriptedModel, tool_call
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def path_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def blocks(page):
@@ -67,7 +71,7 @@ def what_the_reader_has():
     }
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=path_of)
 def test_the_code_runs(page, tmp_path, monkeypatch, request):
     (tmp_path / "config.yaml").write_text("subagents:\n  timeout_seconds: 600\n")
     monkeypatch.chdir(tmp_path)
@@ -83,7 +87,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=path_of)
 def test_the_links_lead_somewhere(page):
     prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"))
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose):
@@ -95,4 +99,4 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [path for path in map(path_of, PAGES[1:]) if f"({path})" not in readme] == []
