@@ -1,8 +1,23 @@
-//! Thread pools that survive `fork`.
+//! What the engines share of the process: locks, the clock, and thread pools that survive `fork`.
 //!
 //! A forked child inherits a pool but none of its threads, and would wait on it for ever.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use once_cell::race::OnceBox;
+
+/// Takes a lock. A panic has already failed its own call, and need not fail every later one.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The time, in microseconds since the Unix epoch.
+pub fn unix_us() -> u64 {
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |time| time.as_micros() as u64)
+}
 
 /// A value built once in each process. What a parent built is left untouched in its child.
 pub struct PerProcess<T> {

@@ -11,6 +11,7 @@ _HOMES = {
     "_observers.journal": "JournalRun JournalTask RunJournal",
     "_guards.budget.middleware": "TokenBudgetMiddleware",
     "_fusion.dispatcher": "Dispatcher",
+    "_guards.custom.guard": "Guard GuardDecision GuardedCall",
     "_harness": "Harness",
     "_guards.loops.middleware": "LoopGuardMiddleware",
     "_guards.output.middleware": "ToolOutputMiddleware",

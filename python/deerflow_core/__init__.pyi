@@ -29,6 +29,9 @@ from deerflow_core._errors import StateError as StateError
 from deerflow_core._errors import TokenBudgetError as TokenBudgetError
 from deerflow_core._fusion.dispatcher import Dispatcher as Dispatcher
 from deerflow_core._guards.budget.middleware import TokenBudgetMiddleware as TokenBudgetMiddleware
+from deerflow_core._guards.custom.guard import Guard as Guard
+from deerflow_core._guards.custom.guard import GuardDecision as GuardDecision
+from deerflow_core._guards.custom.guard import GuardedCall as GuardedCall
 from deerflow_core._guards.loops.middleware import LoopGuardMiddleware as LoopGuardMiddleware
 from deerflow_core._guards.output.middleware import ToolOutputMiddleware as ToolOutputMiddleware
 from deerflow_core._guards.pii.middleware import PIIRedactionMiddleware as PIIRedactionMiddleware

@@ -1,40 +1,36 @@
 """The standard stack, in one middleware."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
-from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
 
+from deerflow_core._config.guards import GUARDS
 from deerflow_core._config.harness import harness_options
-from deerflow_core._core.middleware import Guard
-from deerflow_core._core.pipeline import Pipeline
-from deerflow_core._core.policy import Policy
-from deerflow_core._core.state import GuardState
-from deerflow_core._delegation.approvals import flattened
-from deerflow_core._delegation.lead import TaskTool
+from deerflow_core._core.middleware import GuardMiddleware
+from deerflow_core._core.setup import RunSetup
+from deerflow_core._core.stage import Middleware, StageFactory
+from deerflow_core._core.state import RUN, GuardState
+from deerflow_core._delegation.lead import TaskToolOffer
 from deerflow_core._delegation.middleware import SubAgentMiddleware
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.specs import Spec
 from deerflow_core._errors import ConfigError
-from deerflow_core._fusion.dispatcher import Dispatcher
+from deerflow_core._fusion.dispatcher import Dispatcher, flattened
 from deerflow_core._guards.budget.middleware import TokenBudgetMiddleware
+from deerflow_core._guards.custom.guard import Guard
+from deerflow_core._guards.custom.stage import CustomGuards
+from deerflow_core._guards.history.repair import HistoryRepair
 from deerflow_core._guards.loops.middleware import LoopGuardMiddleware
 from deerflow_core._guards.output.middleware import ToolOutputMiddleware
 from deerflow_core._guards.pii.middleware import PIIRedactionMiddleware
 from deerflow_core._guards.receipts.middleware import ReceiptMiddleware
 from deerflow_core._guards.shell.middleware import ShellGuardMiddleware
 from deerflow_core._observers.journal import RunJournal
-
-_OPTIONS: dict[str, type[Guard]] = {
-    "receipts": ReceiptMiddleware,
-    "token_budget": TokenBudgetMiddleware,
-    "loop_guard": LoopGuardMiddleware,
-    "pii_redaction": PIIRedactionMiddleware,
-    "shell_guard": ShellGuardMiddleware,
-    "tool_output": ToolOutputMiddleware,
-}
+from deerflow_core._observers.journal.observer import JournalObserver
 
 
 class Harness(Dispatcher):
@@ -49,6 +45,7 @@ class Harness(Dispatcher):
         subagents: Specs, a `SubAgentRegistry`, or a configured `SubAgentMiddleware`.
         middleware: Your own, for the whole tree. It runs outside the guards, so they check
             whatever it adds or rewrites.
+        guards: Your own `Guard`s, which judge each tool call of the whole tree after ours have.
         journal: Where to record runs, tasks and usage.
         timings: Measure each hook, for `timings()`.
     """
@@ -66,7 +63,8 @@ class Harness(Dispatcher):
         *,
         model: BaseChatModel | str | None = None,
         subagents: Iterable[Spec] | SubAgentRegistry | SubAgentMiddleware | None = None,
-        middleware: Iterable[AgentMiddleware[Any, Any, Any]] = (),
+        middleware: Iterable[Middleware] = (),
+        guards: Iterable[Guard] = (),
         journal: RunJournal | None = None,
         shell_guard: bool | ShellGuardMiddleware = True,
         pii_redaction: bool | PIIRedactionMiddleware = True,
@@ -80,26 +78,26 @@ class Harness(Dispatcher):
         if journal is not None and not isinstance(journal, RunJournal):
             raise TypeError(f"journal must be a RunJournal, not a {type(journal).__name__}")
         self.journal = journal
+        self._custom_guards = CustomGuards(guards)
+        self.guards = self._custom_guards.guards
         self._own = tuple(middleware)
         for one in flattened(self._own):
-            if isinstance(one, Guard):
-                option = next(
-                    (o for o, cls in _OPTIONS.items() if isinstance(one, cls)), "subagents"
-                )
+            if isinstance(one, GuardMiddleware | Guard):
+                option = one._kind if isinstance(one, GuardMiddleware) else "guards"
                 raise ConfigError(f"Pass {one.name} as Harness({option}=...), not in `middleware`.")
-        self._guards = []
-        for option, cls in _OPTIONS.items():
-            guard = _guard(option, cls, given[option])
-            setattr(self, option, guard)
-            self._guards += [guard] if guard else []
-        if self.pii_redaction:
-            self._own = tuple(map(self.pii_redaction._cover, self._own))
+        self._guards: list[GuardMiddleware] = []
+        for option, cls in GUARDS.items():
+            setattr(self, option, guard := _guard(option, cls, given[option]))
+            if guard is not None:
+                self._guards.append(guard)
+                self._own = tuple(map(guard._around, self._own))
         self.subagents = _delegation(model, subagents)
-        delegation = [self.subagents] if self.subagents else []
-        super().__init__([*self._own, *self._guards, *delegation], timings=timings)
-        self.tools = [
-            tool for tool in self.tools if not any(tool is d.tools[0] for d in delegation)
-        ]
+        if self.subagents:
+            self._guards.append(self.subagents)
+            _warn_of_unguarded(self.subagents, self.guards)
+        super().__init__([*self._own, *self._guards], timings=timings)
+        if self.subagents:  # `TaskToolOffer` adds that tool to each request instead.
+            self.tools = [tool for tool in self.tools if tool is not self.subagents.tools[0]]
 
     @classmethod
     def from_config(
@@ -121,19 +119,24 @@ class Harness(Dispatcher):
         """
         return cls(**harness_options(path, models, dialect, {"model": model, **options}))
 
-    def _outer_layers(self) -> Sequence[Any]:
-        delegation = [self.subagents] if self.subagents else []
-        layers: list[Any] = [
-            Policy(
-                [*self._guards, *delegation], shared=self._own, repairs=True, journal=self.journal
+    def _internal_guards(self) -> tuple[Sequence[StageFactory], Sequence[StageFactory]]:
+        inner = [HistoryRepair(), self._custom_guards]
+        observers = [] if self.journal is None else [partial(JournalObserver, self.journal)]
+        setup = RunSetup([*inner, *self._guards], middleware=self._own, observers=observers)
+        return [setup, TaskToolOffer(self.subagents.tools[0])] if self.subagents else [setup], inner
+
+
+def _warn_of_unguarded(subagents: SubAgentMiddleware, guards: Sequence[Guard]) -> None:
+    for agent in subagents.registry._definitions() if guards else ():
+        if agent.runnable is not None and RUN not in getattr(agent.runnable, "channels", ()):
+            warnings.warn(
+                f"The sub-agent {agent.name!r} is a runnable of your own, so `guards` do not see "
+                "its tool calls. Build it with create_agent(..., middleware=[Harness()]).",
+                stacklevel=3,
             )
-        ]
-        if not self._guards:
-            layers.append(Pipeline(()))
-        return layers + [TaskTool(one) for one in delegation]
 
 
-def _guard(option: str, cls: type[Guard], given: object) -> Guard | None:
+def _guard(option: str, cls: type[GuardMiddleware], given: object) -> GuardMiddleware | None:
     if isinstance(given, bool):
         return cls() if given else None
     if not isinstance(given, cls):

@@ -1,10 +1,10 @@
 //! One token account for a tree of agents.
 //!
-//! Each agent has a tab in the [`Account`]. Before a model call it asks to be [admitted], which
-//! reserves the call's estimate and holds room for a closing turn; afterwards it [settles].
+//! Each agent has a tab in the [`Account`]. Before a model call it [reserves] the call's estimate
+//! and room for a closing turn; afterwards it [finishes] the call with what was really used.
 //!
-//! [admitted]: Account::admit
-//! [settles]: Account::settle
+//! [reserves]: Account::reserve
+//! [finishes]: Account::finish
 
 mod estimate;
 
@@ -101,6 +101,16 @@ pub struct Memory {
     pub warned: bool,
 }
 
+impl Memory {
+    /// What still holds when a new run starts on the same thread.
+    pub fn for_next_run(&self) -> Self {
+        Self {
+            anchor: self.anchor,
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Default)]
 struct Tab {
     limits: Vec<Limit>,
@@ -141,7 +151,7 @@ pub struct Level {
     pub cap: u64,
 }
 
-/// The answer to a [`Call`]. Reserved tokens stay so until [`Account::settle`].
+/// The answer to a [`Call`]. Reserved tokens stay so until [`Account::finish`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
     /// It may start, perhaps with a warning.
@@ -150,6 +160,15 @@ pub enum Admission {
     Close(Tokens, Level),
     /// It does not fit.
     Stop(Level),
+}
+
+/// A call's place in the account, from [`Account::reserve`] until [`Account::finish`].
+#[derive(Clone, Copy, Debug)]
+pub struct Reservation {
+    /// Whether the call may start.
+    pub admission: Admission,
+    /// Our count of the request, to compare with the provider's.
+    counted: u64,
 }
 
 /// The spend of one run's whole tree. Every operation takes constant time.
@@ -204,8 +223,43 @@ impl Account {
             .map_or(counted, |a| a.correct(counted))
     }
 
-    /// Decides whether a call may start, and reserves its estimate if so.
-    pub fn admit(&mut self, name: &str, call: &Call<'_>) -> Admission {
+    /// Decides whether a call may start, and reserves its estimate if a cap applies.
+    pub fn reserve(&mut self, tab: &str, call: &Call<'_>) -> Reservation {
+        let admission = match self.is_capped(tab) {
+            true => self.admit(tab, call),
+            false => Admission::Go(Tokens::default(), None),
+        };
+        // Left out, a new notice would pass for a difference in the provider's tokenizer.
+        let has_notice = matches!(admission, Admission::Go(_, Some(_)) | Admission::Close(..));
+        let counted = call.counted + if has_notice { NOTICE } else { 0 };
+        Reservation { admission, counted }
+    }
+
+    /// Ends a call. `used` is `None` if it failed, and a call that was not counted has no
+    /// reservation.
+    pub fn finish(
+        &mut self,
+        tab: &str,
+        model: &str,
+        reservation: Option<Reservation>,
+        used: Option<Tokens>,
+    ) {
+        let reserved = match reservation.map(|reservation| reservation.admission) {
+            Some(Admission::Go(reserved, _) | Admission::Close(reserved, _)) => reserved,
+            _ => Tokens::default(),
+        };
+        self.settle(tab, reserved, used);
+        if let (Some(Reservation { counted, .. }), Some(used)) = (reservation, used) {
+            let anchor = Anchor {
+                counted,
+                reported: used.input,
+            };
+            self.anchors.insert(model.to_owned(), anchor);
+            self.change(tab, |tab| tab.memory.anchor = Some(anchor));
+        }
+    }
+
+    fn admit(&mut self, name: &str, call: &Call<'_>) -> Admission {
         // The room that this tab held was for this very moment.
         self.change(name, |tab| tab.memory.held = Tokens::default());
         let tab = &self.tabs[name];
@@ -261,7 +315,7 @@ impl Account {
     }
 
     /// Swaps a reservation for what the call used: nothing, if it failed.
-    pub fn settle(&mut self, tab: &str, reserved: Tokens, used: Option<Tokens>) {
+    fn settle(&mut self, tab: &str, reserved: Tokens, used: Option<Tokens>) {
         let reply = used.map(|used| used.output);
         self.longest_reply = self.longest_reply.max(reply);
         self.change(tab, |tab| {
@@ -269,12 +323,6 @@ impl Account {
             tab.spent = tab.spent + used.unwrap_or_default();
             tab.memory.longest_reply = tab.memory.longest_reply.max(reply);
         });
-    }
-
-    /// Learns from a provider's own count of a request.
-    pub fn calibrate(&mut self, tab: &str, model: &str, anchor: Anchor) {
-        self.anchors.insert(model.to_owned(), anchor);
-        self.change(tab, |tab| tab.memory.anchor = Some(anchor));
     }
 
     /// Frees the room that an ended sub-agent held, except that its lead keeps that for its answer.

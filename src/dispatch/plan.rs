@@ -5,9 +5,10 @@
 //! put in a safe order where they are neighbours, and an unsafe order is a [`PlanError`].
 
 use std::fmt;
-use std::str::FromStr;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Role, WrapHook};
 
 /// A hook that LangChain runs as a graph node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,101 +43,13 @@ impl NodeHook {
     }
 }
 
-/// A hook that wraps a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WrapHook {
-    /// Around a model call.
-    Model,
-    /// Around a tool call.
-    Tool,
-}
-
-impl WrapHook {
-    /// Both wrap hooks.
-    pub const ALL: [Self; 2] = [Self::Model, Self::Tool];
-
-    /// The method's name.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Model => "wrap_model_call",
-            Self::Tool => "wrap_tool_call",
-        }
-    }
-
-    /// The guards' order, outermost first.
-    fn order(self) -> [Stage; 7] {
-        use Stage::*;
-        match self {
-            Self::Model => [Subagents, Output, Loops, Receipts, Pii, Budget, Shell],
-            Self::Tool => [Receipts, Budget, Loops, Pii, Shell, Output, Subagents],
-        }
-    }
-
-    /// What goes wrong if `outer` wraps `inner`. Other departures from the order are harmless.
-    fn harm(self, outer: Stage, inner: Stage) -> Option<&'static str> {
-        use Stage::*;
-        Some(match (self, outer, inner) {
-            (Self::Tool, Subagents, _) => "a delegation would get past that guard",
-            (Self::Tool, Output, Receipts) => "receipts would not hash what the model is shown",
-            (Self::Tool, Pii, Receipts) => {
-                "receipts would be made from restored values, and refusals would leave none"
-            }
-            (Self::Tool, _, Receipts) => "the calls that it refuses would leave no receipt",
-            (Self::Tool, Shell, Pii) => {
-                "it would judge a command before its placeholders are restored"
-            }
-            (Self::Tool, Output, Pii) => "stored output would be read back without that guard",
-            (Self::Model, Pii, Subagents | Output) => {
-                "text added to a request after redaction would reach the model unchecked"
-            }
-            _ => return None,
-        })
-    }
-}
-
-/// Which of our guards a middleware is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    /// Delegation.
-    Subagents,
-    /// The receipt ledger.
-    Receipts,
-    /// The token budget.
-    Budget,
-    /// The loop guard.
-    Loops,
-    /// Redaction.
-    Pii,
-    /// The shell guard.
-    Shell,
-    /// Large outputs.
-    Output,
-}
-
-impl FromStr for Stage {
-    type Err = PlanError;
-
-    fn from_str(name: &str) -> Result<Self, PlanError> {
-        Ok(match name {
-            "subagents" => Self::Subagents,
-            "receipts" => Self::Receipts,
-            "budget" => Self::Budget,
-            "loops" => Self::Loops,
-            "pii" => Self::Pii,
-            "shell" => Self::Shell,
-            "output" => Self::Output,
-            _ => return Err(PlanError::UnknownStage(name.to_owned())),
-        })
-    }
-}
-
 /// How a member's wrap hook is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wrapper {
     /// Through the member's own method.
-    Python,
-    /// In the native pipeline, which neighbouring guards share.
-    Native,
+    Own,
+    /// As stages, in one layer that neighbouring guards share.
+    Stages,
 }
 
 /// One middleware, as far as planning needs to know it.
@@ -144,10 +57,12 @@ pub enum Wrapper {
 pub struct Member {
     /// Its name, which must be unique unless it is `internal`.
     pub name: String,
-    /// A layer that a dispatcher added for itself.
+    /// A part that a dispatcher added for itself. It has no wrong place, and may have no name.
     pub internal: bool,
     /// Set for our guards.
-    pub stage: Option<Stage>,
+    pub role: Option<Role>,
+    /// Set for a guard of which a list may hold only one. Its subclasses have the same kind.
+    pub kind: Option<String>,
     /// For each [`NodeHook`] that it has, the jumps that the hook declares.
     pub nodes: [Option<Vec<String>>; 4],
     /// Each [`WrapHook`] that it has.
@@ -158,8 +73,6 @@ pub struct Member {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum PlanError {
-    #[error("{0:?} is not one of the guards' stages")]
-    UnknownStage(String),
     #[error(
         "two middleware are named {0}, and a paused run finds its place by name. \
          Remove one, or give it another `name`."
@@ -169,7 +82,7 @@ pub enum PlanError {
         "{first} and {second} are the same guard, and would share one state. \
          Keep one, and configure it to do the work of both."
     )]
-    SameStage { first: String, second: String },
+    SameKind { first: String, second: String },
     #[error(
         "{outer} cannot be outside {inner} in {hook}: {harm}. List {inner} before {outer}, or \
          move {between} from between them, so that they can be put in order."
@@ -219,7 +132,7 @@ impl Plan {
         jumps
     }
 
-    /// The layers around a call, outermost first. Several members in one run as one, natively.
+    /// The layers around a call, outermost first. The members of one layer run as its stages.
     pub fn layers(&self, hook: WrapHook) -> &[Vec<usize>] {
         &self.layers[hook as usize]
     }
@@ -244,11 +157,9 @@ impl Plan {
             write!(out, "\n{}: outermost first", hook.name())?;
         }
         for (position, layer) in self.layers(hook).iter().enumerate() {
-            let names: Vec<_> = layer.iter().map(|&i| &*self.members[i].name).collect();
+            let names = layer.iter().map(|&index| &*self.members[index].name);
+            let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
             write!(out, "\n  {}. {}", position + 1, names.join(" + "))?;
-            if self.members[layer[0]].is_native(hook) {
-                out.write_str(" (native)")?;
-            }
         }
         Ok(())
     }
@@ -273,20 +184,14 @@ impl fmt::Display for Plan {
     }
 }
 
-impl Member {
-    fn is_native(&self, hook: WrapHook) -> bool {
-        self.stage.is_some() && self.wraps[hook as usize] == Some(Wrapper::Native)
-    }
-}
-
 fn check_unique(members: &[Member]) -> Result<(), PlanError> {
     let mut names = FxHashSet::default();
-    let mut guards: [Option<&str>; 7] = [None; 7];
+    let mut kinds = FxHashMap::default();
     for member in members {
-        if let Some(stage) = member.stage
-            && let Some(first) = guards[stage as usize].replace(&member.name)
+        if let Some(kind) = &member.kind
+            && let Some(first) = kinds.insert(kind, &member.name)
         {
-            return Err(PlanError::SameStage {
+            return Err(PlanError::SameKind {
                 first: first.to_owned(),
                 second: member.name.clone(),
             });
@@ -302,28 +207,25 @@ fn layers(members: &[Member], hook: WrapHook) -> Result<Vec<Vec<usize>>, PlanErr
     let mut order: Vec<_> = (0..members.len())
         .filter(|&index| members[index].wraps[hook as usize].is_some())
         .collect();
-    let rank = |&index: &usize| {
-        let stage = members[index].stage;
-        hook.order().iter().position(|&other| Some(other) == stage)
-    };
-    for run in order.split_mut(|&index| members[index].stage.is_none()) {
-        run.sort_by_key(rank);
+    for neighbours in order.split_mut(|&index| members[index].role.is_none()) {
+        neighbours.sort_by_key(|&index| members[index].role.map(|role| hook.place(role)));
     }
     check_order(members, &order, hook)?;
-    let fuse = |&a: &usize, &b: &usize| members[a].is_native(hook) && members[b].is_native(hook);
+    let has_stages = |index: usize| members[index].wraps[hook as usize] == Some(Wrapper::Stages);
+    let fuse = |&a: &usize, &b: &usize| has_stages(a) && has_stages(b);
     Ok(order.chunk_by(fuse).map(<[usize]>::to_vec).collect())
 }
 
 fn check_order(members: &[Member], order: &[usize], hook: WrapHook) -> Result<(), PlanError> {
     let at = |position: usize| &members[order[position]];
-    // At most seven, since no stage appears twice.
     let guards: Vec<_> = (0..order.len())
-        .filter_map(|position| Some((position, at(position).stage?)))
+        .filter(|&position| !at(position).internal)
+        .filter_map(|position| Some((position, at(position).role?)))
         .collect();
-    for (seen, &(outer, outer_stage)) in guards.iter().enumerate() {
-        for &(inner, inner_stage) in &guards[seen + 1..] {
-            if let Some(harm) = hook.harm(outer_stage, inner_stage) {
-                let between = (outer..inner).map(at).filter(|m| m.stage.is_none());
+    for (seen, &(outer, outer_role)) in guards.iter().enumerate() {
+        for &(inner, inner_role) in &guards[seen + 1..] {
+            if let Some(harm) = hook.harm(outer_role, inner_role) {
+                let between = (outer..inner).map(at).filter(|m| m.role.is_none());
                 return Err(PlanError::Order {
                     outer: at(outer).name.clone(),
                     inner: at(inner).name.clone(),
@@ -341,18 +243,19 @@ fn check_order(members: &[Member], order: &[usize], hook: WrapHook) -> Result<()
 mod tests {
     use super::*;
 
-    const STAGES: &str = "subagents receipts budget loops pii shell output";
+    const ROLES: &str = "delegate record limit watch conceal judge store";
 
-    /// A word that names a stage is that guard, overridden if it ends in `!`. `tool` wraps tool
+    /// A word that names a role is a guard, overridden if it ends in `!`. `tool` wraps tool
     /// calls only, `model` model calls only, and any other word wraps both.
     fn plan(words: &str) -> Result<Plan, PlanError> {
         let member = |word: &str| {
-            let stage = word.trim_end_matches('!').parse().ok();
-            let native = stage.is_some() && word != "subagents" && !word.ends_with('!');
-            let wrapper = [Wrapper::Python, Wrapper::Native][usize::from(native)];
+            let role = word.trim_end_matches('!').parse().ok();
+            let has_stages = role.is_some() && !word.ends_with('!');
+            let wrapper = [Wrapper::Own, Wrapper::Stages][usize::from(has_stages)];
             Member {
                 name: word.to_owned(),
-                stage,
+                role,
+                kind: role.map(|role| format!("{role:?}")),
                 wraps: ["tool", "model"].map(|other| (word != other).then_some(wrapper)),
                 ..Member::default()
             }
@@ -372,37 +275,43 @@ mod tests {
     #[test]
     fn neighbouring_guards_are_sorted_and_fused_whatever_their_order() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let mut words: Vec<_> = STAGES.split(' ').collect();
+        let mut words: Vec<_> = ROLES.split(' ').collect();
         for _ in 0..100 {
             rng.shuffle(&mut words);
             let words = words.join(" ");
-            let tool = "receipts+budget+loops+pii+shell+output subagents";
+            let tool = "record+limit+watch+conceal+judge+store+delegate";
             assert_eq!(shape(&words, WrapHook::Tool), tool);
-            let model = "subagents output+loops+receipts+pii+budget+shell";
+            let model = "delegate+store+watch+record+conceal+limit+judge";
             assert_eq!(shape(&words, WrapHook::Model), model);
         }
     }
 
     #[test]
-    fn an_overridden_guard_keeps_its_place_and_the_others_stay_native() {
-        let tool = shape("output shell pii! budget receipts", WrapHook::Tool);
-        assert_eq!(tool, "receipts+budget pii! shell+output");
+    fn an_overridden_guard_keeps_its_place_and_the_others_stay_fused() {
+        let tool = shape("store judge conceal! limit record", WrapHook::Tool);
+        assert_eq!(tool, "record+limit conceal! judge+store");
     }
 
     #[test]
     fn only_a_member_with_the_hook_separates_guards() {
-        assert_eq!(shape("shell model pii", WrapHook::Tool), "pii+shell");
-        assert_eq!(shape("shell model pii", WrapHook::Model), "shell model pii");
+        assert_eq!(
+            shape("judge model conceal", WrapHook::Tool),
+            "conceal+judge"
+        );
+        assert_eq!(
+            shape("judge model conceal", WrapHook::Model),
+            "judge model conceal"
+        );
     }
 
     #[test]
     fn exactly_the_harmful_orders_are_refused() {
-        for outer in STAGES.split(' ') {
-            for inner in STAGES.split(' ').filter(|&inner| inner != outer) {
-                let on_tools = outer == "subagents"
-                    || inner == "receipts"
-                    || (inner == "pii" && ["shell", "output"].contains(&outer));
-                let on_model = outer == "pii" && ["subagents", "output"].contains(&inner);
+        for outer in ROLES.split(' ') {
+            for inner in ROLES.split(' ').filter(|&inner| inner != outer) {
+                let on_tools = outer == "delegate"
+                    || inner == "record"
+                    || (inner == "conceal" && ["judge", "store"].contains(&outer));
+                let on_model = outer == "conceal" && ["delegate", "store"].contains(&inner);
                 for (between, harmful) in [("tool", on_tools), ("model", on_model)] {
                     let words = format!("{outer} {between} {inner}");
                     assert_eq!(plan(&words).is_err(), harmful, "{words}");
@@ -414,12 +323,15 @@ mod tests {
     #[test]
     fn a_refusal_gives_the_reason_and_the_remedy() {
         assert_eq!(
-            plan("shell a b pii").unwrap_err().to_string(),
-            "shell cannot be outside pii in wrap_tool_call: it would judge a command before its \
-             placeholders are restored. List pii before shell, or move a, b from between them, \
+            plan("judge a b conceal").unwrap_err().to_string(),
+            "judge cannot be outside conceal in wrap_tool_call: it would judge a command before its \
+             placeholders are restored. List conceal before judge, or move a, b from between them, \
              so that they can be put in order."
         );
-        assert!(matches!(plan("pii pii"), Err(PlanError::SameStage { .. })));
+        assert!(matches!(
+            plan("conceal conceal"),
+            Err(PlanError::SameKind { .. })
+        ));
         assert_eq!(plan("a a").unwrap_err(), PlanError::SameName("a".into()));
     }
 

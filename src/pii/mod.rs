@@ -2,12 +2,13 @@
 //!
 //! A [`Redactor`] holds the options. It finds [`Span`]s with the detectors in `detect` and with
 //! users' own ([`Detector`]), and replaces each as its type's [`Strategy`] says. A [`Vault`] holds
-//! the reversible placeholders of one conversation. [`RedactStream`] and [`RestoreStream`] do the
-//! same work on text that arrives in pieces.
+//! the reversible placeholders of one thread, and each agent uses it through a [`Conversation`].
+//! [`RedactStream`] and [`RestoreStream`] do the same work on text that arrives in pieces.
 
 mod allow;
 mod batch;
 mod chars;
+mod conversation;
 mod detect;
 mod known;
 mod placeholder;
@@ -19,6 +20,7 @@ mod terms;
 mod vault;
 
 pub use batch::Batch;
+pub use conversation::{Conversation, Shown, redact_for_good};
 pub use redactor::{Detector, Options, Redactor};
 pub use span::{Kind, Span};
 pub use strategy::Strategy;

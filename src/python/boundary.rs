@@ -9,6 +9,7 @@ use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 use crate::text::Text;
 
 pyo3::import_exception!(deerflow_core._errors, InternalError);
+pyo3::import_exception!(deerflow_core._errors, StateError);
 
 /// Work on less input than this keeps the GIL: getting it back from a busy thread takes 5 ms.
 const DETACH_BYTES: usize = 128 * 1024;
@@ -100,4 +101,9 @@ pub fn run<T: Send>(py: Python<'_>, bytes: usize, work: impl FnOnce() -> T + Sen
             py.detach(work)
         })
     })
+}
+
+/// The error for saved state that cannot be read. The cause could quote a value, so it is dropped.
+pub fn damaged_state<E>(_: E) -> PyErr {
+    StateError::new_err("deerflow-core's keys in the graph's state have been damaged")
 }

@@ -1,16 +1,17 @@
 //! Bindings for `budget`.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::budget::{self, Admission, Anchor, Call, Limit, Measure, Tokens};
-use crate::dispatch::lock;
+use super::boundary::damaged_state;
+use crate::budget::{self, Admission, Call, Level, Limit, Measure, Memory, Tokens};
+use crate::process::lock;
 
 type Pair = (u64, u64);
 
-pub fn tokens((input, output): Pair) -> Tokens {
+fn tokens((input, output): Pair) -> Tokens {
     Tokens { input, output }
 }
 
@@ -35,11 +36,28 @@ fn limits(given: Vec<(String, u64, Pair)>) -> PyResult<Vec<Limit>> {
     given.into_iter().map(limit).collect()
 }
 
+#[pyclass(frozen, module = "deerflow_core._native")]
+struct Reservation(budget::Reservation);
+
+#[pymethods]
+impl Reservation {
+    /// What the cap calls for, with the tokens used and the cap. `None` lets the call go on.
+    #[getter]
+    fn advice(&self) -> Option<(&'static str, u64, u64)> {
+        let (advice, Level { used, cap }) = match self.0.admission {
+            Admission::Go(_, level) => ("warn", level?),
+            Admission::Close(_, level) => ("close", level),
+            Admission::Stop(level) => ("stop", level),
+        };
+        Some((advice, used, cap))
+    }
+}
+
 /// One run's token account.
 #[derive(Default)]
 #[pyclass(frozen, module = "deerflow_core._native")]
-pub struct Account {
-    pub inner: Arc<Mutex<budget::Account>>,
+struct Account {
+    inner: Mutex<budget::Account>,
 }
 
 #[pymethods]
@@ -72,36 +90,60 @@ impl Account {
         lock(&self.inner).recall(tab, Tokens { input, output }, None);
     }
 
-    /// For an agent that cannot be given a closing turn. `None` if the call does not fit.
-    fn reserve(&self, tab: &str, model: &str, counted: u64) -> Option<Pair> {
-        match lock(&self.inner).admit(
-            tab,
-            &Call {
-                model,
-                counted,
-                warn_at: 1.0,
-                last: true,
-                answers_a_lead: true,
-            },
-        ) {
-            Admission::Go(held, _) | Admission::Close(held, _) => Some((held.input, held.output)),
-            Admission::Stop(_) => None,
-        }
+    fn is_exhausted(&self, tab: &str) -> bool {
+        lock(&self.inner).exhausted(tab).is_some()
     }
 
-    fn settle(
+    #[pyo3(signature = (tab, saved, *, same_run))]
+    fn load_memory(&self, tab: &str, saved: &str, same_run: bool) -> PyResult<()> {
+        let saved: Memory = serde_json::from_str(saved).map_err(damaged_state)?;
+        let memory = if same_run {
+            saved
+        } else {
+            saved.for_next_run()
+        };
+        lock(&self.inner).recall(tab, Tokens::default(), Some(memory));
+        Ok(())
+    }
+
+    fn memory(&self, tab: &str) -> PyResult<String> {
+        let memory = lock(&self.inner).memory(tab).cloned().unwrap_or_default();
+        serde_json::to_string(&memory).map_err(damaged_state)
+    }
+
+    fn estimate(&self, tab: &str, model: &str, counted: u64) -> u64 {
+        lock(&self.inner).estimate(tab, model, counted)
+    }
+
+    #[pyo3(signature = (tab, model, counted, *, warn_at, is_last, is_child))]
+    fn reserve(
         &self,
         tab: &str,
         model: &str,
-        reserved: Pair,
-        counted: Option<u64>,
+        counted: u64,
+        warn_at: f64,
+        is_last: bool,
+        is_child: bool,
+    ) -> Reservation {
+        let call = Call {
+            model,
+            counted,
+            warn_at,
+            last: is_last,
+            answers_a_lead: is_child,
+        };
+        Reservation(lock(&self.inner).reserve(tab, &call))
+    }
+
+    fn finish(
+        &self,
+        tab: &str,
+        model: &str,
+        reservation: Option<&Reservation>,
         used: Option<Pair>,
     ) {
-        let mut account = lock(&self.inner);
-        account.settle(tab, tokens(reserved), used.map(tokens));
-        if let (Some(counted), Some((reported, _))) = (counted, used) {
-            account.calibrate(tab, model, Anchor { counted, reported });
-        }
+        let reservation = reservation.map(|reservation| reservation.0);
+        lock(&self.inner).finish(tab, model, reservation, used.map(tokens));
     }
 
     fn release(&self, tab: &str, lead: &str) {
@@ -110,5 +152,7 @@ impl Account {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("NOTICE_TOKENS", budget::NOTICE)?;
+    module.add_class::<Reservation>()?;
     module.add_class::<Account>()
 }

@@ -2,12 +2,14 @@
 
 mod boundary;
 mod budget;
-mod dispatch;
+mod history;
 mod output;
 mod pii;
 mod plan;
 mod receipts;
 mod shell;
+mod stages;
+mod strings;
 mod tasks;
 mod tokens;
 
@@ -27,12 +29,13 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1)?;
     }
     budget::register(module)?;
-    dispatch::register(module)?;
+    history::register(module)?;
     output::register(module)?;
     pii::register(module)?;
     plan::register(module)?;
     receipts::register(module)?;
     shell::register(module)?;
+    stages::register(module)?;
     tasks::register(module)?;
     tokens::register(module)
 }

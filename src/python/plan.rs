@@ -5,32 +5,41 @@ use std::collections::HashMap;
 use pyo3::prelude::*;
 
 use super::boundary::catching;
-use crate::dispatch::plan::{self, NodeHook, PlanError, WrapHook, Wrapper};
+use crate::dispatch::plan::{self, NodeHook, Wrapper};
+use crate::dispatch::{UnknownRole, WrapHook};
 
 pyo3::import_exception!(deerflow_core._errors, ConfigError);
 
-/// Read from the attributes of `_dispatch.members.Member`.
+impl From<UnknownRole> for PyErr {
+    fn from(error: UnknownRole) -> Self {
+        ConfigError::new_err(error.to_string())
+    }
+}
+
+/// Read from the attributes of `_fusion.members.Member`.
 #[derive(FromPyObject)]
 struct Member<'py> {
     name: Bound<'py, pyo3::types::PyString>,
     internal: bool,
-    stage: Option<String>,
+    role: Option<String>,
+    kind: Option<String>,
     nodes: HashMap<String, Vec<String>>,
     wraps: HashMap<String, bool>,
 }
 
 impl TryFrom<Member<'_>> for plan::Member {
-    type Error = PlanError;
+    type Error = UnknownRole;
 
-    fn try_from(mut member: Member<'_>) -> Result<Self, PlanError> {
-        let wrapper = |&native: &bool| match native {
-            true => Wrapper::Native,
-            false => Wrapper::Python,
+    fn try_from(mut member: Member<'_>) -> Result<Self, UnknownRole> {
+        let wrapper = |&has_stages: &bool| match has_stages {
+            true => Wrapper::Stages,
+            false => Wrapper::Own,
         };
         Ok(Self {
             name: member.name.to_string_lossy().into_owned(),
             internal: member.internal,
-            stage: member.stage.as_deref().map(str::parse).transpose()?,
+            role: member.role.as_deref().map(str::parse).transpose()?,
+            kind: member.kind,
             nodes: NodeHook::ALL.map(|hook| member.nodes.remove(hook.name())),
             wraps: WrapHook::ALL.map(|hook| member.wraps.get(hook.name()).map(wrapper)),
         })
@@ -46,7 +55,7 @@ impl Plan {
     fn new(members: Vec<Member<'_>>) -> PyResult<Self> {
         catching(|| {
             let members: Result<_, _> = members.into_iter().map(TryInto::try_into).collect();
-            let plan = members.and_then(plan::Plan::new);
+            let plan = plan::Plan::new(members?);
             plan.map(Self)
                 .map_err(|error| ConfigError::new_err(error.to_string()))
         })

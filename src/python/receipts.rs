@@ -1,6 +1,7 @@
 //! Bindings for `receipts`.
 
 pub mod json;
+mod open;
 
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
@@ -22,7 +23,7 @@ impl From<receipts::LedgerError> for PyErr {
     }
 }
 
-/// The SHA-256 of a value's RFC 8785 form. `docs/receipts.md` says how it treats values that JSON
+/// The SHA-256 of a value's RFC 8785 form. `docs/reference/receipts.md` says how it treats values that JSON
 /// cannot hold.
 #[pyfunction]
 pub fn canonical_sha256(value: &Bound<'_, PyAny>) -> PyResult<[u8; 32]> {
@@ -99,7 +100,14 @@ fn strings<'a>(items: &'a [Bound<'_, PyAny>]) -> Vec<&'a str> {
     items.iter().map(|item| read(item).unwrap_or("")).collect()
 }
 
-/// Makes lines and links without an agent.
+fn parse_status(name: &str) -> PyResult<Status> {
+    [Status::Success, Status::Error, Status::Refused]
+        .into_iter()
+        .find(|known| known.as_str() == name)
+        .ok_or_else(|| PyValueError::new_err("unknown status"))
+}
+
+/// Makes the lines and links of a ledger.
 #[pyclass(frozen, module = "deerflow_core._native")]
 struct ReceiptSigner(Signer);
 
@@ -133,10 +141,7 @@ impl ReceiptSigner {
         output_ref: Option<String>,
         children: Option<Vec<Bound<'_, PyAny>>>,
     ) -> PyResult<String> {
-        let status = [Status::Success, Status::Error, Status::Refused]
-            .into_iter()
-            .find(|known| known.as_str() == status)
-            .ok_or_else(|| PyValueError::new_err("unknown status"))?;
+        let status = parse_status(status)?;
         let text = boundary::text(output)?;
         boundary::catching(|| {
             Ok(self.0.close(&Draft {
@@ -156,6 +161,11 @@ impl ReceiptSigner {
                 children: children.map(|lines| self.0.commit(&strings(&lines))),
             }))
         })
+    }
+
+    /// Starts the receipt of a call that has these arguments.
+    fn open(&self, args: &Bound<'_, PyAny>) -> PyResult<open::OpenReceipt> {
+        open::OpenReceipt::new(self.0.clone(), args)
     }
 
     fn links(&self, previous: Option<&str>, lines: Vec<Bound<'_, PyAny>>) -> PyResult<Vec<String>> {
@@ -263,6 +273,7 @@ impl PyLedger {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyLedger>()?;
     module.add_class::<ReceiptSigner>()?;
+    module.add_class::<open::OpenReceipt>()?;
     module.add_function(wrap_pyfunction!(canonical_sha256, module)?)?;
     module.add_function(wrap_pyfunction!(check_citations, module)?)?;
     module.add_function(wrap_pyfunction!(deerflow_hashes, module)?)?;

@@ -314,7 +314,16 @@ impl Classification {
     }
 }
 
+/// The command line that runs these words.
+#[pyfunction]
+fn join_argv(words: Vec<Bound<'_, PyString>>) -> PyResult<String> {
+    let words: Vec<_> = words.iter().map(boundary::text).collect::<PyResult<_>>()?;
+    let words: Vec<_> = words.iter().map(Text::as_str).collect();
+    boundary::catching(|| Ok(shell::join_argv(&words)))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(join_argv, module)?)?;
     module.add_class::<ShellClassifier>()?;
     module.add_class::<Classification>()?;
     module.add_class::<Finding>()

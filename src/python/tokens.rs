@@ -38,6 +38,11 @@ impl TokenCounter {
         chosen.map_err(|error| ConfigError::new_err(error.to_string()))
     }
 
+    /// Whether the vocabulary has been loaded, which takes a while.
+    fn _is_loaded(&self) -> bool {
+        self.inner.is_loaded()
+    }
+
     /// The encoding's name.
     #[getter]
     fn encoding(&self) -> &'static str {

@@ -14,9 +14,4 @@ pub use mailbox::Mailbox;
 pub use state::{End, State, Until};
 pub use supervisor::{Supervisor, Ticket, live_tasks};
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// No critical section here can leave its data half changed, so poison means nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::process::lock;

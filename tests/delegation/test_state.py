@@ -20,7 +20,7 @@ from langgraph.graph import START, StateGraph, add_messages
 from langgraph.types import Command, Overwrite, interrupt
 
 from deerflow_core._delegation.state import changes, child_input, child_schema, schema_key
-from deerflow_core._host import pregel
+from deerflow_core._host import graph as host
 from deerflow_core.testing import ScriptedModel, tool_call
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -53,7 +53,7 @@ class Family:
         @tool
         def task(job: int, runtime: ToolRuntime):
             """Delegates."""
-            channels = pregel.channels(runtime.config)
+            channels = host.channels(runtime.config)
             own = jobs[job] if hasattr(jobs[job], "invoke") else None
             child = own or create_agent(
                 calling(tool_call("work", job=job)), [work], state_schema=child_schema(channels)
@@ -133,7 +133,7 @@ def test_two_children_end_as_if_they_had_written_to_the_parent(run, name):
     family = Family(schema(key=Annotated[kind, reducer]), {"key": first}, {"key": second})
     seeded = start if kind is Any else reducer(kind(), start)
     assert family(run, key=start)["key"] == reducer(reducer(seeded, first), second)
-    assert not any(found.parked for found in family.changes.values())
+    assert not any(found.deferred for found in family.changes.values())
 
 
 def test_deep_agents_files(run):
@@ -162,7 +162,7 @@ def test_changes_from_before_an_interrupt_count_once(run):
     )
     assert "__interrupt__" in family(run, key=["p"], pair=(1, 2))
     assert run(family.agent, Command(resume="a"), THREAD)["key"] == ["p", "a", "b"]
-    assert family.changes[0].parked == {} and len(family.keys) == 1
+    assert family.changes[0].deferred == {} and len(family.keys) == 1
 
 
 def test_keys_without_a_reducer_are_parked_only_if_changed(run):
@@ -175,7 +175,7 @@ def test_the_fallback_is_a_parked_overwrite(run, caplog):
     family = Family(schema(key=Annotated[list, operator.add]), {"key": Overwrite(["only"])})
     family(run, key=["p"])
     assert family.changes[0].update == {} and "'key'" in caplog.text
-    family.agent.update_state(THREAD, family.changes[0].parked)
+    family.agent.update_state(THREAD, family.changes[0].deferred)
     assert family.agent.get_state(THREAD).values["key"] == ["only"]
 
 
@@ -242,7 +242,7 @@ def test_a_child_that_mutates_its_input(run):
     family = Family(schema(data=dict, plan=Plan), mutate)
     state = family(run, data={"rows": [1]}, plan=Plan(["a"]))
     assert (state["data"], state["plan"]) == ({"rows": [1]}, Plan(["a"]))
-    assert family.changes[0].parked == {"data": {"rows": [1, 2]}, "plan": Plan(["a", "b"])}
+    assert family.changes[0].deferred == {"data": {"rows": [1, 2]}, "plan": Plan(["a", "b"])}
 
 
 def test_a_reducer_that_works_in_place():
@@ -277,7 +277,7 @@ def test_values_that_are_hard_to_compare():
     given = child_input({**state, "cycle": cycle}, channels)
     final = {**given, "a": Array(1), "b": Array(1, 2), "nan": [float("nan")]}
     found = changes(given, {**final, "c": {"x": Array(1, 2), "y": Array(3)}}, channels)
-    assert (list(found.parked), list(found.update["c"])) == (["b"], ["y"])
+    assert (list(found.deferred), list(found.update["c"])) == (["b"], ["y"])
 
 
 def test_a_runnable_that_returns_only_its_update_removes_nothing(run):
@@ -317,5 +317,5 @@ def test_random_writes_of_a_child_then_a_sibling(kind, reducer, draw):
         merged = reducer(reducer(start, other), found.update.get("key", kind()))
         extra = final[len(start) :] if kind is list else None
         expected = start + other + extra if kind is list else reducer(final, other)
-        assert not found.parked
+        assert not found.deferred
         assert merged == (pytest.approx(expected, abs=1e-9) if kind is float else expected)

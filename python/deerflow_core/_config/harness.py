@@ -5,56 +5,24 @@ import os
 import re
 import warnings
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from deerflow_core._config.guards import GUARDS
-from deerflow_core._config.values import (
-    Readers,
-    boolean,
-    build,
-    by_name,
-    choice,
-    limit,
-    paths,
-    read,
-    seconds,
-    text,
-)
+from deerflow_core._config.guards import guard_sections
 from deerflow_core._delegation.middleware import SubAgentMiddleware
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.specs import define
 from deerflow_core._errors import ConfigError
 from deerflow_core._observers.journal import RunJournal
+from deerflow_core._support.options import Readers, build, read, readers_of
 from deerflow_core._support.yaml_file import Section, load
 
 VERSION = 1
 
-_REGISTRY: Readers = {
-    "general_purpose": boolean,
-    "bash": boolean,
-    "model_settings": by_name(Section.value),
-    "skills_path": paths,
-    "skills_mode": choice("on_demand", "inline"),
-}
-_DELEGATION: Readers = {
-    "dialect": choice("deepagents", "deerflow"),
-    "max_concurrent": limit,
-    "max_per_response": limit,
-    "max_per_run": limit,
-    # DeerFlow has taken the plain names, for limits that reach only the built-ins.
-    "default_timeout_seconds": seconds,
-    "default_max_turns": limit,
-    "merge_usage": boolean,
-    "system_prompt": lambda section, key: section.text(key, None),
-    "task_description": text,
-}
-_TOP_LEVEL = (
-    *("version", "model", "subagents", "journal", "timings"),
-    *(name for guard in GUARDS for name in guard.sections),
-)
+# DeerFlow has taken the plain names of these two, for limits that reach only the built-ins.
+_RENAMED = {"timeout_seconds": "default_timeout_seconds", "max_turns": "default_max_turns"}
 # DeerFlow's sections that look like ours, and short forms of ours that difflib would miss.
 _LOOKALIKES = ("models", "token_usage")
 _SHORT = {
@@ -65,15 +33,17 @@ _SHORT = {
     "pii": "pii_redaction",
     "shell": "shell_guard",
 }
-_HOMES = {
-    key: home
-    for home, keys in (
-        ("subagents", (*_REGISTRY, *_DELEGATION, "custom_agents", "max_total_per_run")),
-        *((guard.option, guard.keys) for guard in GUARDS),
-    )
-    for key in keys
-    if "_" in key or key == "dialect"
-}
+
+
+@cache
+def _registry_readers() -> Readers:
+    return readers_of(SubAgentRegistry, without=("specs", "overrides", "models"))
+
+
+@cache
+def _delegation_readers() -> Readers:
+    readers = readers_of(SubAgentMiddleware, without=("subagents", "model", "tools"))
+    return {_RENAMED.get(name, name): reader for name, reader in readers.items()}
 
 
 class _File(Section):
@@ -99,10 +69,9 @@ def harness_options(
     _check_top_level(root)
     options = dict(given)
     unused: list[str] = []
-    for guard in GUARDS:
-        if guard.option in given:
-            guard.check_keys(root)
-        else:
+    for guard in guard_sections():
+        guard.check_keys(root)
+        if guard.option not in given:
             options[guard.option] = guard.load(root, unused)
     if "journal" not in given and (journal := _journal(root)):
         options["journal"] = journal
@@ -121,13 +90,25 @@ def _check_top_level(root: Section) -> None:
             "version",
             f"this release reads version {VERSION}, not {version}. Upgrade deerflow-core.",
         )
+    ours = ["version", "model", "subagents", "journal", "timings"]
+    delegation = (
+        *_registry_readers(),
+        *_delegation_readers(),
+        "custom_agents",
+        "max_total_per_run",
+    )
+    homes = dict.fromkeys(delegation, "subagents")
+    for guard in guard_sections():
+        ours += guard.names
+        homes |= dict.fromkeys(guard.keys, guard.option)
     for key in root:
-        if key in _TOP_LEVEL or key in _LOOKALIKES:
+        if key in ours or key in _LOOKALIKES:
             continue
-        if key in _HOMES:
-            raise root.error(key, f"belongs under `{_HOMES[key]}`")
+        # A key of one plain word could well be somebody else's section.
+        if key in homes and ("_" in key or key == "dialect"):
+            raise root.error(key, f"belongs under `{homes[key]}`")
         word = re.sub(r"[-\s]", "_", key[:100].strip().lower()).removesuffix("_middleware")
-        near = difflib.get_close_matches(word, (*_TOP_LEVEL, "models"), n=1, cutoff=0.8)
+        near = difflib.get_close_matches(word, (*ours, "models"), n=1, cutoff=0.8)
         if meant := _SHORT.get(word) or next(iter(near), None):
             raise root.error(key, f"unknown key. Did you mean {meant!r}?")
 
@@ -177,7 +158,7 @@ def _delegation(
         return {"model": None, "subagents": None}
 
     section = root.section("subagents")
-    options = read(section, _DELEGATION)
+    options = read(section, _delegation_readers())
     if isinstance(given, SubAgentRegistry):
         registry = given
     else:
@@ -196,7 +177,7 @@ def _registry(
     root: Section, specs: Any, models: Mapping[str, BaseChatModel] | None
 ) -> SubAgentRegistry:
     section = root.section("subagents")
-    options = read(section, _REGISTRY)
+    options = read(section, _registry_readers())
     if isinstance(specs, Mapping | str) or not hasattr(specs, "__iter__"):
         raise TypeError(f"expected a list of sub-agents, got one {type(specs).__name__}")
     custom = section.section("custom_agents")

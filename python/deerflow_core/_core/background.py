@@ -1,17 +1,36 @@
-"""The one event loop on which sync agents' children run their async-only tools.
+"""The one event loop on which a sync run does async work: a sub-agent's tools, or a guard.
 
-Clients that such tools keep between calls are bound to a loop, so it must always be the same one.
+Clients that such code keeps between calls are bound to a loop, so it must always be the same one.
 """
 
 import asyncio
 import os
 import threading
+from collections.abc import Awaitable
 from contextlib import suppress
+from typing import Any
 
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 # Closing a loop that came through `fork` would take descriptors off its parent's selector.
 _inherited: list[asyncio.AbstractEventLoop | None] = []
+
+
+class Await:
+    """An effect that awaits something; in sync code, on the background loop."""
+
+    def __init__(self, awaitable: Awaitable[Any]) -> None:
+        self._awaitable = awaitable
+
+    def run(self) -> Any:
+        future = asyncio.run_coroutine_threadsafe(self.arun(), background_loop())
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    async def arun(self) -> Any:
+        return await self._awaitable
 
 
 def background_loop() -> asyncio.AbstractEventLoop:

@@ -1,91 +1,42 @@
-"""The base of every wrap hook of ours.
+"""Neighbouring guards, run as one middleware layer around each call."""
 
-Guards may be fused into one layer, or be several with others' middleware between them. Either
-way they share one frame for each call, and the outermost saves what they all wrote.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Callable
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ToolCallRequest
-from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command
 
-from deerflow_core._core import abandoned, progress, results
-from deerflow_core._core.scope import Scope, open_scope, saved
-from deerflow_core._core.state import RECEIPTS, RUN, Writes
-from deerflow_core._core.steps import Call, Steps, adrive, drive
-from deerflow_core._host import pregel
-
-if TYPE_CHECKING:
-    from langchain_core.tools import BaseTool
+from deerflow_core._core import progress, results, unfinished
+from deerflow_core._core.calls import CURRENT_CALL, Call, ModelCall, ToolCall
+from deerflow_core._core.model_call import call_model
+from deerflow_core._core.run import open_run
+from deerflow_core._core.stage import ActiveGuards, LayerState, Stage, StageFactory
+from deerflow_core._core.state import RUN, Writes, saved
+from deerflow_core._core.steps import Steps, adrive, drive
+from deerflow_core._core.tool_call import call_tool
+from deerflow_core._core.usage import TokenUsage
+from deerflow_core._host import graph
 
 Handler = Callable[[Any], Any]
-
-
-class Frame:
-    """One model call or one tool call, on its way through our layers."""
-
-    def __init__(
-        self, scope: Scope, config: RunnableConfig, channels: pregel.Channels, writes: Writes
-    ) -> None:
-        self.scope = scope
-        self.config = config
-        self.channels = channels
-        self.writes = writes
-        # Rises whenever a layer has had the model's or tool's own result, so outer ones can tell.
-        self.results = 0
-
-
-class Attempt:
-    """What the guards know of one attempt at a tool call, for its receipt."""
-
-    def __init__(self) -> None:
-        self.verdicts: list[tuple[str, str]] = []
-        self.is_open = False
-        self.refused = False
-        self.raw: Any = None
-        self.ref: str | None = None
-        self.children: list[str] | None = None
-        # For the result's end, once a large one has been stored.
-        self.notes: list[str] = []
-
-    def take_notes(self) -> list[str]:
-        notes, self.notes = self.notes, []
-        return notes
-
-
-class ToolFrame(Frame):
-    request: ToolCallRequest
-    attempt: Attempt
-    # The registered tool named `task`, if ours stands in its place.
-    host_tool: BaseTool | None = None
-
-
-FRAME: ContextVar[Frame | None] = ContextVar("deerflow_core.frame", default=None)
+CallT = TypeVar("CallT", bound=Call)
 
 
 class Layer:
-    """The four wrap hooks, as drivers around `model` and `tool`.
+    """The four wrap hooks. If a call passes several layers, the outermost saves for all of them.
 
     Args:
-        child: This is the outermost layer of a sub-agent.
-        plain: The caller is a user's override, which expects a plain `ModelResponse`.
+        returns_plain_response: The caller is a user's override, which expects a `ModelResponse`.
     """
 
-    def __init__(self, *, child: bool = False, plain: bool = False) -> None:
-        self._child = child
-        self._plain = plain
-
-    def model(self, frame: Frame, request: ModelRequest[Any], handler: Handler) -> Steps[Any]:
-        return (yield Call(handler, request))
-
-    def tool(self, frame: ToolFrame, request: ToolCallRequest, handler: Handler) -> Steps[Any]:
-        return (yield Call(handler, request))
+    def __init__(
+        self, guards: Sequence[StageFactory], *, returns_plain_response: bool = False
+    ) -> None:
+        self._guards = guards
+        self._roles = frozenset(guard._role for guard in guards)
+        self._notice_names = {guard._notice_name for guard in guards}
+        self._opens_child = any(guard._opens_child for guard in guards)
+        self._returns_plain_response = returns_plain_response
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Any:
         return drive(self._model(request, handler))
@@ -100,90 +51,108 @@ class Layer:
         return await adrive(self._tool(request, handler))
 
     def _model(self, request: ModelRequest[Any], handler: Handler) -> Steps[Any]:
-        config: Any = var_child_runnable_config.get() or {}
-        channels = pregel.channels(config)
-        frame = FRAME.get()
-        if type(frame) is Frame and frame.channels is channels:
-            return (yield from self.model(frame, request, handler))
-
-        history = request.state.get("messages") or request.messages
-        scope = open_scope(channels, config, history, child=self._child)
-        step = config.get("configurable", {}).get("checkpoint_ns")
-        frame = Frame(scope, config, channels, scope.step_writes(step))
-        token = FRAME.set(frame)
+        call = ModelCall(request)
+        self._open(call, var_child_runnable_config.get() or {}, call.thread or request.messages)
+        run, token = call.run, CURRENT_CALL.set(call)
         try:
-            yield from abandoned.recover(frame)
-            response = yield from self.model(frame, request, handler)
+            if not run.recovery.is_done:
+                yield from run.recovery.run(_recover(call))
+            state = self._state(call)
+            response = yield from call_model(call, state, self._notice_names, handler)
         except BaseException as error:
-            progress.record_failure(scope, error)
+            progress.report_failure(run, error)
             raise
         finally:
             _leave(token)
-        if scope.tree.journal is not None:
-            yield from progress.record_step(scope, done=progress.ends_run(response))
-        if RUN not in channels:
+        if call.outer is not None:
             return response
-        abandoned.keep_receipts(frame)
-        _chain_receipts(frame)
-        scope.save_run(channels, frame.writes)
-        if self._plain or isinstance(response, ExtendedModelResponse):
-            pregel.send(config, list(frame.writes.items()))
+        if run.observers:
+            yield from progress.report_step(run, is_last=progress.ends_run(response))
+        if RUN not in call.channels:
+            return response
+        for part in run.parts_that_save:
+            part.save(call)
+        run.record.save(saved(call.channels, RUN), call.writes)
+        if self._returns_plain_response or isinstance(response, ExtendedModelResponse):
+            graph.send(call.config, list(call.writes.items()))
             return response
         # Unlike a direct write, this is dropped if an outer hook raises, so the step can be rerun.
         return ExtendedModelResponse(
-            results.as_response(response), Command(update=frame.writes.copy())
+            results.as_response(response), Command(update=call.writes.copy())
         )
 
     def _tool(self, request: ToolCallRequest, handler: Handler) -> Steps[Any]:
-        config: Any = getattr(request.runtime, "config", None) or {}
-        channels = pregel.channels(config)
-        frame = FRAME.get()
-        if type(frame) is ToolFrame and frame.channels is channels:
-            return (yield from self.tool(frame, request, handler))
-
-        scope = open_scope(channels, config, None, child=self._child)
-        call_id = request.tool_call.get("id")
-        frame = ToolFrame(scope, config, channels, Writes())
-        frame.request, frame.attempt = request, Attempt()
-        frame.writes.extend(RECEIPTS, "lines", scope.strays.pop(call_id, ()))
-        token = FRAME.set(frame)
+        call = ToolCall(request)
+        self._open(call, getattr(request.runtime, "config", None) or {}, None)
+        run, token = call.run, CURRENT_CALL.set(call)
         try:
-            result = yield from self.tool(frame, request, handler)
+            if not run.recovery.is_done:
+                yield from run.recovery.run(_recover(call))
+            self._state(call)
+            result = yield from call_tool(call, handler)
         except BaseException as error:
-            # A write beside an exception would mark the step as done, and a resume would skip it.
-            if RECEIPTS in frame.writes:
-                scope.strays[call_id] = frame.writes[RECEIPTS]["+lines"]
-            progress.record_failure(scope, error)
+            # Nothing is written. That would mark the step as done, and a resume would skip it.
+            for part in run.parts if call.outer is None else ():
+                if isinstance(part, Stage):
+                    part.tool_failed(call)
+            progress.report_failure(run, error)
             raise
         finally:
             _leave(token)
-        if scope.tree.journal is not None and getattr(request.tool, "return_direct", False):
-            yield from progress.record_step(scope, done=True)
-        if RUN in channels:
-            scope.save_values(channels, frame.writes, everything=False)
-            if frame.writes:
-                pregel.send_with_result(config, list(frame.writes.items()))
+        if call.outer is not None:
+            return result
+        if run.observers and getattr(request.tool, "return_direct", False):
+            yield from progress.report_step(run, is_last=True)
+        if RUN in call.channels:
+            for part in run.parts_that_save:
+                if part.saves_after_tools:
+                    part.save(call)
+            if call.writes:
+                graph.send_with_result(call.config, list(call.writes.items()))
         return results.without_our_keys(result)
+
+    def _open(self, call: CallT, config: Any, messages: Any) -> None:
+        """Joins the call that a layer around this one has opened, or else finds the run."""
+        call.config, call.roles, call.key = config, self._roles, object()
+        call.channels = channels = graph.channels(config)
+        outer = CURRENT_CALL.get()
+        if isinstance(outer, type(call)) and outer.channels is channels:
+            call.outer, call.run, call.writes = outer, outer.run, outer.writes
+            return
+        call.outer = None
+        call.run = open_run(channels, config, messages, is_child=self._opens_child)
+        step = config.get("configurable", {}).get("checkpoint_ns")
+        call.writes = call.run.step_writes(step) if call.is_model_call else Writes()
+
+    def _state(self, call: Call) -> LayerState:
+        guards = call.run.part(ActiveGuards)
+        state = guards.layers.get(self)
+        if state is None:
+            state = guards.layers[self] = LayerState(guards.start(self._guards, call))
+        call.stages = state.stages
+        return state
 
 
 def _leave(token: Any) -> None:
     try:
-        FRAME.reset(token)
+        CURRENT_CALL.reset(token)
     except ValueError:  # The generator of an abandoned task is closed in another context.
         return
 
 
-def _chain_receipts(frame: Frame) -> None:
-    """Links the receipts of the last tool step, now that their order is known."""
-    scope, writes = frame.scope, frame.writes
-    while scope.strays:
-        writes.extend(RECEIPTS, "lines", scope.strays.pop(next(iter(scope.strays))))
-    guard: Any = scope.guards.get("receipts")
-    if guard is None or scope.task is not None:
+def _recover(call: Call) -> Steps[None]:
+    """At a lead's first call, reads what an unfinished tool step left beside its checkpoint."""
+    run = call.run
+    if run.task is not None or RUN not in call.channels:
         return
-    links = saved(frame.channels, RUN).get("links", ())
-    lines = saved(frame.channels, RECEIPTS).get("lines", [])[len(links) :]
-    if RECEIPTS in writes:
-        lines += writes[RECEIPTS]["+lines"]
-    if lines:
-        writes.record(RUN)["+links"] = guard._signer.links(links[-1] if links else None, lines)
+    if run.resumed_at is not None:
+        if run.resumed_at == graph.current_checkpoint(call.config):
+            run.recover((yield from unfinished.of_resumed_step(call.config)))
+        return
+    calls = yield from unfinished.of_abandoned_steps(call.config, run.saved.run)
+    spent: dict[str, TokenUsage] = {}
+    for one in calls:
+        spent = one.spent | spent  # The latest attempt at a task comes first.
+    for task_id in spent.keys() - {task["id"] for task in run.saved.run.get("tasks", ())}:
+        run.record.earlier = run.record.earlier.plus(spent[task_id])
+    run.recover(calls)

@@ -1,19 +1,15 @@
-"""Tells the journal how a run stands. Each step says, and so does the graph's exit."""
-
-import asyncio
-import time
-from functools import partial
-from typing import Any
+"""Tells observers how a lead's run stands. Each step does, and so does the graph's exit."""
 
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphBubbleUp
 
-from deerflow_core._core.scope import Scope
-from deerflow_core._core.steps import Either, Steps
-from deerflow_core._host.pregel import at_exit
+from deerflow_core._core.events import RunProgressed, RunStatus
+from deerflow_core._core.run import Run
+from deerflow_core._core.steps import Effect, Steps, adrive, drive, run_effects
+from deerflow_core._host.exits import at_exit
 
 
-def ends_run(response: Any) -> bool:
+def ends_run(response: object) -> bool:
     """Whether a model step's result, in any of its forms, is the run's last."""
     response = getattr(response, "model_response", response)
     if getattr(response, "structured_response", None) is not None:
@@ -21,38 +17,31 @@ def ends_run(response: Any) -> bool:
     return not any(getattr(m, "tool_calls", None) for m in getattr(response, "result", [response]))
 
 
-def _record(scope: Scope, status: str) -> None:
-    journal = scope.tree.journal
-    if journal is not None and scope.task is None:
-        if "status" not in scope.held:
-            at_exit(var_child_runnable_config.get() or {}, partial(_leave, scope))
-        scope.held["status"] = status
-        journal._record_run(
-            scope.run["id"],
-            thread_id=None if scope.thread_id is None else str(scope.thread_id),
-            started_at=scope.run["started_at"],
-            updated_at=time.time(),
-            status=status,
-            stop_reason=scope.run["stop_reason"],
-        )
-
-
-def _leave(scope: Scope, error: BaseException | None, is_done: bool) -> Steps[None]:
-    """For a run that ends outside our hooks: by another's jump or error, or the recursion limit."""
-    if error is not None:
-        record_failure(scope, error)
-    elif is_done and scope.held["status"] != "completed":
-        yield from record_step(scope, done=True)
-
-
-def record_failure(scope: Scope, error: BaseException) -> None:
+def report_failure(run: Run, error: BaseException) -> None:
     if not isinstance(error, GraphBubbleUp | GeneratorExit):
-        _record(scope, "failed" if isinstance(error, Exception) else "cancelled")
+        _report(run, "failed" if isinstance(error, Exception) else "cancelled")
 
 
-def record_step(scope: Scope, *, done: bool) -> Steps[None]:
-    _record(scope, "completed" if done else "running")
-    if done and scope.task is None and scope.tree.journal is not None:
-        # Whoever gets the result may read the journal at once, from any process.
-        barrier = scope.tree.journal._barrier()
-        yield Either(barrier.result, lambda: asyncio.shield(asyncio.wrap_future(barrier)))
+def report_step(run: Run, *, is_last: bool) -> Steps[None]:
+    return run_effects(_report(run, "completed" if is_last else "running"))
+
+
+def _report(run: Run, status: RunStatus) -> list[Effect]:
+    if not run.observers or run.task is not None:
+        return []
+    if run.reported_status is None:
+        at_exit(
+            var_child_runnable_config.get() or {},
+            lambda error, is_done: drive(_leave(run, error, is_done)),
+            lambda error, is_done: adrive(_leave(run, error, is_done)),
+        )
+    run.reported_status = status
+    return run.emit(RunProgressed(status, run.record.started_at, run.record.stop_reason))
+
+
+def _leave(run: Run, error: BaseException | None, is_done: bool) -> Steps[None]:
+    """Covers a run that ends outside our hooks: by a jump, an error or the recursion limit."""
+    if error is not None:
+        report_failure(run, error)
+    elif is_done and run.reported_status != "completed":
+        yield from report_step(run, is_last=True)

@@ -17,7 +17,6 @@ from langchain_core.messages import (
 from langgraph.types import Command, Overwrite
 from pydantic import BaseModel
 
-from deerflow_core._core.scope import Scope
 from deerflow_core._core.state import KEYS
 
 MessageT = TypeVar("MessageT", bound=BaseMessage)
@@ -42,7 +41,10 @@ def as_response(result: Any) -> ModelResponse[Any]:
 
 
 def reply_of(response: ModelResponse[Any]) -> AIMessage | None:
-    return next((message for message in response.result if isinstance(message, AIMessage)), None)
+    for message in response.result:
+        if isinstance(message, AIMessage):
+            return message
+    return None
 
 
 def history_of(request: ToolCallRequest) -> Sequence[Any]:
@@ -55,27 +57,34 @@ def history_of(request: ToolCallRequest) -> Sequence[Any]:
 
 def calls_of_turn(request: ToolCallRequest) -> list[ToolCall]:
     """The calls that were made together with this one, in order."""
-    replies = (m for m in reversed(history_of(request)) if isinstance(m, AIMessage))
-    return next((reply.tool_calls for reply in replies), [])
+    for message in reversed(history_of(request)):
+        if isinstance(message, AIMessage):
+            return message.tool_calls
+    return []
 
 
 def refusal(call: Mapping[str, Any], text: str) -> ToolMessage:
     return ToolMessage(text, tool_call_id=call["id"] or "", name=call["name"], status="error")
 
 
-def with_prompt(system: SystemMessage | None, text: str) -> SystemMessage:
-    if system is None:
-        return SystemMessage(text)
-    return edited(system, content=with_note(system.content, text))
+class PromptAddition:
+    """Adds a text to the system prompt. While neither changes, it gives the very same message."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, SystemMessage | None] = (None, None)
+
+    def __call__(self, system: SystemMessage | None, text: str) -> SystemMessage:
+        content = text if system is None else with_note(system.content, text)
+        given, made = self._last
+        if made is None or given is not system or made.content != content:
+            made = SystemMessage(text) if system is None else edited(system, content=content)
+            self._last = (system, made)
+        return made
 
 
-def without_forgeries(scope: Scope, message: ToolMessage) -> ToolMessage:
-    """`message` without the fields that only we may set."""
+def without_forgeries(message: ToolMessage, prefixes: tuple[str, ...]) -> ToolMessage:
+    """`message` without the fields that only we may set, nor those that start with `prefixes`."""
     fields = message.additional_kwargs
-    if not fields:
-        return message
-    # Where we do not delegate, `subagent_` fields may be another middleware's own.
-    prefixes = ("subagent_",) if "subagents" in scope.guards else ()
     kept = {
         key: value
         for key, value in fields.items()
@@ -181,6 +190,8 @@ def tool_messages(result: Any) -> list[ToolMessage]:
 
 def with_tool_messages(result: Any, messages: list[ToolMessage]) -> Any:
     """`result` with `messages` in place of those that `tool_messages` found."""
+    if isinstance(result, ToolMessage):
+        return messages[0]
     remaining = iter(messages)
     return map_tool_messages(result, lambda _: next(remaining))
 
@@ -190,7 +201,7 @@ def without_our_keys(result: Any) -> Any:
     if isinstance(result, list):
         return [without_our_keys(item) for item in result]
     pairs = _pairs(result.update) if isinstance(result, Command) else None
-    if pairs is None or KEYS.isdisjoint(key for key, _ in pairs):
+    if pairs is None or not any(key in KEYS for key, _ in pairs):
         return result
     kept = [(key, value) for key, value in pairs if key not in KEYS]
     return dataclasses.replace(result, update=dict(kept) if len(dict(kept)) == len(kept) else kept)

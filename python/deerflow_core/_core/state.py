@@ -1,7 +1,7 @@
-"""Our keys in graph state. `docs/state.md` describes the format."""
+"""Our keys in graph state. `docs/reference/state.md` describes the format."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NotRequired, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, NamedTuple, NotRequired, Self
 
 from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
 from langgraph.channels import BaseChannel
@@ -13,7 +13,7 @@ VERSION = 1
 RUN = "deerflow_run"
 RECEIPTS = "deerflow_receipts"
 PRIVATE = "deerflow_private"
-KEYS = frozenset({RUN, RECEIPTS, PRIVATE})
+KEYS = (RUN, RECEIPTS, PRIVATE)
 
 Record = dict[str, Any]
 
@@ -23,17 +23,17 @@ class Fields(BaseChannel[Record, Record, Record]):
 
     LangGraph copies every channel twice a step, and its own reducer channel is slow to copy.
 
-    `held` is for objects of one invocation. LangGraph builds each invocation's channels afresh and
-    drops them however it ends. That spares us a registry of runs, and ids to key one by.
+    `run_holder` keeps the invocation's `Run`. LangGraph builds each invocation's channels afresh
+    and drops them however it ends. That spares us a registry of runs, and ids to key one by.
     """
 
-    __slots__ = ("held", "value")
+    __slots__ = ("run_holder", "value")
 
     def __init__(self, typ: Any, key: str = "", value: Record | None = None) -> None:
         self.typ = typ
         self.key = key
         self.value = value or {}
-        self.held: dict[str, Any] = {}
+        self.run_holder: list[Any] = []
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Fields)
@@ -46,7 +46,8 @@ class Fields(BaseChannel[Record, Record, Record]):
 
     def copy(self) -> Self:
         copy = object.__new__(type(self))
-        copy.typ, copy.key, copy.value, copy.held = self.typ, self.key, self.value, self.held
+        copy.typ, copy.key, copy.value = self.typ, self.key, self.value
+        copy.run_holder = self.run_holder
         return copy
 
     def from_checkpoint(self, checkpoint: object) -> Self:
@@ -91,6 +92,33 @@ def checked(key: str, record: object) -> Record:
             f"release reads version {VERSION}. Upgrade deerflow-core."
         )
     return record
+
+
+class Saved(NamedTuple):
+    """Our three records."""
+
+    run: Record
+    receipts: Record
+    private: Record
+
+
+def saved(channels: Mapping[str, object], key: str) -> Record:
+    """One of our records, as it stood when this step began. `read_state` has checked it."""
+    channel = channels.get(key)
+    return channel.value if isinstance(channel, Fields) else {}
+
+
+def read_state(channels: Mapping[str, object]) -> Saved:
+    return Saved(*(checked(key, saved(channels, key)) for key in KEYS))
+
+
+def apply_writes(values: Mapping[str, Any], writes: Iterable[tuple[str, Any]]) -> Saved:
+    """Our records in a checkpoint's `values`, once its pending `writes` have been made."""
+    channels = {key: Fields(dict).from_checkpoint(values.get(key)) for key in KEYS}
+    for key, value in writes:
+        if key in channels:
+            channels[key].update([value])
+    return read_state(channels)
 
 
 class Writes(dict[str, Any]):

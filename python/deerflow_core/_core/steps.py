@@ -5,8 +5,10 @@ is thrown into the generator at the `yield`, so `try` works as it does around a 
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Generator
-from typing import Any, Protocol, TypeAlias, TypeVar
+import threading
+from collections.abc import Awaitable, Callable, Generator, Iterable
+from concurrent.futures import Future
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 T = TypeVar("T")
 
@@ -22,8 +24,8 @@ class Effect(Protocol):
 Steps: TypeAlias = Generator[Effect, Any, T]
 
 
-class Call:
-    """Call `function(argument)`; in async code, await what it returns."""
+class Handle:
+    """Call a hook's handler; in async code, await what it returns."""
 
     __slots__ = ("argument", "function")
 
@@ -70,6 +72,52 @@ class Either:
 
     def arun(self) -> Awaitable[Any]:
         return self.async_fn(*self.args)
+
+
+def wait_for(future: Future[Any]) -> Effect:
+    """Waits for a future that another thread completes. Cancelling the wait leaves it alone."""
+    return Either(future.result, lambda: asyncio.shield(asyncio.wrap_future(future)))
+
+
+def run_effects(effects: Iterable[Effect]) -> Steps[None]:
+    for effect in effects:  # noqa: UP028  (`yield from` could not be sent the results)
+        yield effect
+
+
+class Once:
+    """Runs some steps for the first caller, while any that come in parallel wait for it."""
+
+    is_done = False
+
+    def __init__(self) -> None:
+        self._attempts: list[Future[None]] = []
+
+    def run(self, steps: Steps[None]) -> Steps[None]:
+        mine: Future[None] = Future()
+        self._attempts.append(mine)
+        if self._attempts[0] is not mine:
+            yield wait_for(self._attempts[0])
+            return
+        try:
+            yield from steps
+        finally:
+            self.is_done = True
+            mine.set_result(None)
+
+
+class PerStep(Generic[T]):
+    """A value that the parallel calls of one tool step share."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._latest: tuple[object, T] | None = None
+
+    def get(self, runtime: object, make: Callable[[], T]) -> T:
+        step = getattr(getattr(runtime, "execution_info", None), "checkpoint_id", None)
+        with self._lock:
+            if step is None or self._latest is None or step != self._latest[0]:
+                self._latest = (step, make())
+            return self._latest[1]
 
 
 def drive(steps: Steps[T]) -> T:

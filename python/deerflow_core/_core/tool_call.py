@@ -1,171 +1,173 @@
-"""A tool call: checked, then run, then its large output stored and its receipt closed."""
+"""A tool call's way through one layer. Stages decide, and this module acts on their decisions."""
 
-from __future__ import annotations
-
-import dataclasses
 import json
-from typing import TYPE_CHECKING, Any
+import operator
+from collections.abc import Callable, Sequence
+from types import GeneratorType
+from typing import Any
 
 from langchain.agents.middleware.types import ToolCallRequest
-from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp
 
 from deerflow_core import _native
 from deerflow_core._core import results
-from deerflow_core._core.layer import Attempt, Handler, ToolFrame
-from deerflow_core._core.state import RECEIPTS
-from deerflow_core._core.steps import Blocking, Call, Steps
-
-if TYPE_CHECKING:
-    from deerflow_core._core.pipeline import Pipeline
-
-_EDITS = "hitl_edited_tool_calls"
-_SPENT = "Not run: the token budget is spent."
+from deerflow_core._core.calls import Ask, Refuse, ToolCall
+from deerflow_core._core.stage import ActiveGuards
+from deerflow_core._core.steps import Handle, Steps
+from deerflow_core._host import approvals
 
 
-def guard_tool_call(
-    pipeline: Pipeline, frame: ToolFrame, request: ToolCallRequest, handler: Handler
-) -> Steps[Any]:
-    if pipeline.receipts:
-        frame.attempt = Attempt()
-        frame.attempt.is_open = True
-    attempt, earlier = frame.attempt, frame.results
-    attempt.raw = None
-    request = _as_reviewed(request)
-    opened, request, restored, refusal, notes = _check(pipeline, frame, request)
-    call = request.tool_call
-    recorder = pipeline
+def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
+    run, outer = call.run, call.outer
+    if call.roles == {"setup"}:  # The guards are further in, behind the user's own middleware.
+        yield from _decide(call, [call.stages])
+        return (yield Handle(handler, call.request))
+    if run.task is not None:
+        run.task.check()
+    if run.has_approvals:
+        _rewrite(call, approvals.as_reviewed(call.request, results.calls_of_turn(call.request)))
+    call.is_recorded = outer is not None and outer.is_recorded
+
+    stages = [call.stages]
+    refusal = yield from _decide(call, stages)
+    result: Any = None
     if refusal is not None:
-        attempt.refused = True
-        receipts: Any = frame.scope.guards.get("receipts")
-        if receipts and not attempt.is_open:
-            # In a plain list that guard may stand behind this one, where no refused call comes.
-            recorder = receipts._alone
-            opened = recorder.native.before_tool(frame.scope.native, call["args"], None, ())[0]
-        result: Any = results.refusal(call, refusal)
+        call.is_refused = True
+        result = results.refusal(call.request.tool_call, refusal.text)
+        if not call.is_recorded:
+            # In a plain list the recording guard may stand further in, where no refused call comes.
+            guards = run.part(ActiveGuards)
+            recorders = [guard for guard in guards.by_kind.values() if guard._role == "record"]
+            stages.append(guards.start(recorders, call))
+            yield from _decide(call, stages[1:])
     else:
-        if restored is not call["args"]:
-            request = request.override(tool_call={**call, "args": restored})
-        if call["id"] in (edits := _edits(request)) and restored != edits[call["id"]]["args"]:
-            checked = {call["id"]: {"name": call["name"], "args": restored}}
-            request = request.override(state={**request.state, _EDITS: edits | checked})
+        request = call.request
+        if call.args is not request.tool_call["args"]:
+            request = request.override(tool_call={**request.tool_call, "args": call.args})
         try:
-            result = yield Call(handler, request)
+            result = yield Handle(
+                handler, approvals.as_checked(request) if run.has_approvals else request
+            )
         except Exception as error:
-            if opened and not isinstance(error, GraphBubbleUp):
-                attempt.verdicts.append(("tool", f"raised:{type(error).__name__}"))
-                _close(pipeline, frame, opened, call, "error", "")
-            raise
+            if isinstance(error, GraphBubbleUp):
+                raise
+            call.error = error
 
     found = results.tool_messages(result)
-    messages = list(found)
-    if frame.results == earlier:
-        messages = [results.without_forgeries(frame.scope, message) for message in messages]
-    frame.results += 1
-    own = next((i for i, m in enumerate(messages) if m.tool_call_id == (call["id"] or "")), None)
-    as_returned = None if own is None else messages[own]
-    if attempt.raw is None:
-        attempt.raw = "" if as_returned is None else as_returned.content
-
-    if pipeline.output:
-        for index, message in enumerate(messages):
-            messages[index] = yield from pipeline.output._bound(
-                frame, request, message, index == own
-            )
-        notes += attempt.take_notes()
-    elif "output" not in frame.scope.guards:
-        notes += attempt.take_notes()
-    if notes and own is not None:
-        content = results.with_note(messages[own].content, "\n\n".join(notes))
-        messages[own] = results.edited(messages[own], content=content)
-    if recorder.receipts and opened:
-        status: str = "refused" if attempt.refused else "success"
-        if as_returned is not None and not attempt.refused:
-            status = recorder.receipts.status_of(as_returned)
-        closing = (recorder, frame, opened, call, status, attempt.raw)
-        is_large = results.size_of(attempt.raw) > results.LARGE
-        field = (yield Blocking(_close, *closing)) if is_large else _close(*closing)
-        if own is not None:
-            messages[own] = recorder.receipts._stamp(frame.scope, messages[own], opened.id, field)
-    if all(new is old for new, old in zip(messages, found, strict=True)):
+    _receive(call, found)
+    try:
+        for one in stages:
+            for waiting in one.walk("after_tool", call):
+                yield from waiting
+        if call.notes:
+            _add_notes(call)
+        if outer is not None:
+            _pass_outwards(call, outer)
+        if call.error is not None:
+            raise call.error
+    finally:
+        call.error = None  # Its traceback refers to this call.
+    if all(map(operator.is_, call.messages, found)):
         return result
-    return (
-        messages[0]
-        if isinstance(result, ToolMessage)
-        else results.with_tool_messages(result, messages)
-    )
+    return results.with_tool_messages(result, call.messages)
 
 
-def _edits(request: ToolCallRequest) -> dict[Any, Any]:
-    return (request.state.get(_EDITS) if isinstance(request.state, dict) else None) or {}
-
-
-def _as_reviewed(request: ToolCallRequest) -> ToolCallRequest:
-    """The call as `HumanInTheLoopMiddleware` will make it, if that runs inside the guards."""
-    call = request.tool_call
-    edit = _edits(request).get(call["id"])
-    if edit is None or call not in results.calls_of_turn(request):
-        return request
-    tool = request.tool
-    if edit["name"] != call["name"]:
-        tool = next((tool for tool in request.runtime.tools if tool.name == edit["name"]), None)
-    edited: Any = {**call, "name": edit["name"], "args": edit["args"]}
-    return dataclasses.replace(request, tool=tool, tool_call=edited)
-
-
-def _check(
-    pipeline: Pipeline, frame: ToolFrame, request: ToolCallRequest
-) -> tuple[_native.Opened | None, ToolCallRequest, Any, str | None, list[str]]:
-    """The receipt, the request (a human may edit it), its restored arguments, refusal and notes."""
-    scope, verdicts = frame.scope, frame.attempt.verdicts
-    edit: list[str] = []
+def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | None]:
+    """Asks each stage, and then a person if any stage wants that and none refuses."""
+    request, kept_notes = call.request, call.notes[:]
     while True:
-        withheld = pipeline.pii._withheld(scope, request) if pipeline.pii else None
-        keys = pipeline.shell._command_keys(request) if pipeline.shell else ()
-        opened, restored, exhausted, unresolved, commands = pipeline.native.before_tool(
-            scope.native, request.tool_call["args"], withheld, keys
-        )
-        refusal = None
-        notes: list[str] = []
-        if exhausted:
-            verdicts.append(("budget", "exhausted"))
-            refusal = _SPENT
-        elif unresolved and pipeline.pii:
-            verdicts.append(("pii", "unresolved"))
-            refusal = pipeline.pii._refusal(unresolved)
-        elif commands and pipeline.shell:
-            refusal, notes, edited = pipeline.shell._decide(frame, request, keys, commands)
-            if edited is not None:
-                request = request.override(tool_call={**request.tool_call, "args": edited})
-                edit = [f"A person changed this call's arguments to: {_as_json(edited)}"]
-                continue
-        return opened, request, restored, refusal, edit + notes
+        questions: list[Ask] = []
+        for one in stages:
+            for decision in one.walk("before_tool", call):
+                if type(decision) is GeneratorType:
+                    decision = yield from decision
+                if isinstance(decision, Refuse):
+                    call.notes = kept_notes  # The others speak of a call that was made.
+                    _settle(questions, "refuse")
+                    return decision
+                if decision is not None:
+                    questions.append(decision)
+        if not questions:
+            return None
+        outcome, answer = _ask(request, questions)
+        call.report("human", outcome)
+        _settle(questions, outcome)
+        if outcome != "approved":
+            call.notes = kept_notes
+        if not isinstance(answer, dict):
+            return answer
+        # Every guard judges the edited call, also those in the layers around this one.
+        request = request.override(tool_call={**request.tool_call, "args": answer})
+        _rewrite(call, request)
+        edit = json.dumps(answer, ensure_ascii=False, default=str)
+        kept_notes = [f"A person changed this call's arguments to: {edit}"]
+        call.notes = kept_notes[:]
+        stages = [layer.stages for layer in call.layers()]
 
 
-def _as_json(arguments: object) -> str:
-    return json.dumps(arguments, ensure_ascii=False, default=str)
-
-
-def _close(
-    pipeline: Pipeline,
-    frame: ToolFrame,
-    opened: _native.Opened,
-    call: Any,
-    status: str,
-    content: results.Content,
-) -> dict[str, Any]:
-    attempt = frame.attempt
-    attempt.is_open = False
-    # A stored output is checked against its receipt, and only its text is stored.
-    as_text = isinstance(content, str) or attempt.ref or all(map(results.is_text, content))
-    line, field = pipeline.native.after_tool(
-        frame.scope.native,
-        opened,
-        (call["name"] or "", call["id"] or "", call["args"]),
-        (status, results.text_of(content) if as_text else content, content),
-        (attempt.verdicts, attempt.ref, attempt.children),
+def _rewrite(call: ToolCall, request: ToolCallRequest) -> None:
+    call.request, call.name, call.args = (
+        request,
+        request.tool_call["name"],
+        request.tool_call["args"],
     )
-    frame.writes.extend(RECEIPTS, "lines", [*(attempt.children or ()), line])
-    if frame.scope.task is not None:
-        frame.scope.receipts.append(line)
-    return field
+
+
+def _settle(questions: Sequence[Ask], outcome: str) -> None:
+    for question in questions:
+        if question.on_outcome is not None:
+            question.on_outcome(outcome)
+
+
+def _ask(
+    request: ToolCallRequest, questions: Sequence[Ask]
+) -> tuple[str, Refuse | dict[str, Any] | None]:
+    """The outcome of one question to a person, with the refusal or the edited arguments."""
+    call, subject = request.tool_call, questions[0].subject
+    text = "\n".join([f"This {subject} needs approval.", *(one.reason for one in questions)])
+    while True:
+        match approvals.ask(call, text):
+            case {"type": "approve"}:
+                return "approved", None
+            case {"type": "edit", "edited_action": {"args": dict(edited)} as action}:
+                if action.get("name", call["name"]) == call["name"]:
+                    return "edited", edited
+            case {"type": "reject", **rest}:
+                reason = rest.get("message") or "Do not try it again."
+                return "rejected", Refuse(
+                    f"A person rejected this {subject}, and it was not run. {reason}"
+                )
+        # Raising would wedge the thread, since LangGraph replays the same answer at each resume.
+        text += "\nAnswer with one decision: approve, reject, or edit its arguments."
+
+
+def _receive(call: ToolCall, messages: list[Any]) -> None:
+    """Finds the call's own message, and removes fields that only we may set."""
+    is_checked = call.whole_content is not None
+    call.messages = messages = messages[:]
+    for index, message in enumerate(messages):
+        if message.additional_kwargs and not is_checked:
+            messages[index] = results.without_forgeries(message, call.run.reserved_prefixes)
+        if call.own is None and message.tool_call_id == call.id:
+            call.own, call.returned = index, messages[index]
+    if not is_checked and call.error is None:
+        call.whole_content = "" if call.returned is None else call.returned.content
+
+
+def _add_notes(call: ToolCall) -> None:
+    # A layer further out that stores large results would store the notes too, so it adds them.
+    if call.own is None or (call.outer and any("store" in c.roles for c in call.outer.layers())):
+        return
+    own = call.messages[call.own]
+    content = results.with_note(own.content, "\n\n".join(dict.fromkeys(call.notes)))
+    call.messages[call.own], call.notes = results.edited(own, content=content), []
+
+
+def _pass_outwards(call: ToolCall, outer: ToolCall) -> None:
+    outer.verdicts += call.verdicts
+    outer.notes += call.notes
+    outer.is_refused, outer.output_ref = call.is_refused, call.output_ref
+    outer.whole_content = call.whole_content
+    if call.child_receipts is not None:
+        # Middleware between the two layers may run a task twice, under one receipt.
+        outer.child_receipts = [*(outer.child_receipts or ()), *call.child_receipts]

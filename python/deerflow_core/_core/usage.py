@@ -1,71 +1,71 @@
-"""Token usage, as records of single model calls and as totals."""
+"""Token usage, of one model call or of several."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from deerflow_core._core.state import Record
 
-COUNTS = ("input_tokens", "output_tokens", "total_tokens")
-_MOST = 2**48  # Far past any real count, and safe to add up in 64 bits.
+# Far past any real count, and safe to add up in 64 bits.
+_MOST = 2**48
 
 
-def reported(message: object) -> tuple[int, int, int] | None:
-    """Input, output and cached tokens, if the model reported any."""
+class TokenUsage(NamedTuple):
+    """`cache_read_tokens` is the cached part of `input_tokens`. A sum names no model."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    calls: int = 0
+    model: str | None = None
+
+    def plus(self, other: "TokenUsage") -> "TokenUsage":
+        return TokenUsage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.calls + other.calls,
+        )
+
+    def counts(self) -> dict[str, int]:
+        """The three counts of LangChain's `usage_metadata`."""
+        return {
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "total_tokens": self.input_tokens + self.output_tokens,
+        }
+
+    def as_record(self) -> Record:
+        """The form in which state keeps a total."""
+        return self.counts() | {"cache_read_tokens": self.cache_read_tokens, "calls": self.calls}
+
+
+def reported(message: object, model: str | None) -> TokenUsage | None:
+    """The usage of the call that gave `message`, if the model reported any."""
     usage = getattr(message, "usage_metadata", None)
     if not usage:
         return None
-    sent, received = _count(usage.get("input_tokens")), _count(usage.get("output_tokens"))
+    cached = (usage.get("input_token_details") or {}).get("cache_read")
+    given = (usage.get("input_tokens"), usage.get("output_tokens"), usage.get("total_tokens"))
+    sent, received, both, cached = [
+        min(count, _MOST) if isinstance(count, int) and count > 0 else 0
+        for count in (*given, cached)
+    ]
     # Some providers count reasoning in the total alone.
-    received = max(received, _count(usage.get("total_tokens")) - sent)
-    cached = _count((usage.get("input_token_details") or {}).get("cache_read"))
-    return (sent, received, cached) if sent or received else None
+    received = max(received, both - sent)
+    return TokenUsage(sent, received, cached, 1, model) if sent or received else None
 
 
-def _count(value: object) -> int:
-    return min(max(value, 0), _MOST) if isinstance(value, int) else 0
+def total(records: Iterable[Mapping[str, Any]]) -> TokenUsage:
+    """The sum of stored records, each of which is a total or one call's."""
+    spent = TokenUsage()
+    for record in records:
+        counts = (record["input_tokens"], record["output_tokens"])
+        spent = spent.plus(
+            TokenUsage(*counts, record.get("cache_read_tokens", 0), record.get("calls", 1))
+        )
+    return spent
 
 
-def call_record(key: str, caller: str, model: str | None, used: tuple[int, int, int]) -> Record:
-    """One model call's usage, with DeerFlow's field names."""
-    sent, received, cached = used
-    record = {
-        "source_run_id": key,
-        "caller": caller,
-        "model_name": model,
-        "input_tokens": sent,
-        "output_tokens": received,
-        "total_tokens": sent + received,
-    }
-    return record | {"cache_read_tokens": cached} if cached else record
-
-
-def total(parts: Iterable[Mapping[str, Any]]) -> Record:
-    """The sum of records and of other totals."""
-    sent = received = cached = calls = 0
-    for part in parts:
-        sent += part["input_tokens"]
-        received += part["output_tokens"]
-        cached += part.get("cache_read_tokens", 0)
-        calls += part.get("calls", 1)
-    return {
-        "input_tokens": sent,
-        "output_tokens": received,
-        "total_tokens": sent + received,
-        "cache_read_tokens": cached,
-        "calls": calls,
-    }
-
-
-def tree_total(run: Mapping[str, Any]) -> Record:
+def tree_total(run: Mapping[str, Any]) -> TokenUsage:
     """What a saved run's lead and ended tasks used."""
-    owners = [run, *run.get("tasks", ())]
-    return total(owner["usage"] for owner in owners if "usage" in owner)
-
-
-def model_name(model: object) -> str | None:
-    for field in ("model_name", "model", "model_id"):
-        # A pydantic model is slow to say that it lacks an attribute.
-        name = getattr(model, "__dict__", {}).get(field)
-        if isinstance(name, str):
-            return name
-    return None
+    return total(owner["usage"] for owner in (run, *run.get("tasks", ())) if "usage" in owner)

@@ -4,37 +4,43 @@ import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 
-from deerflow_core._core.layer import Frame
+from deerflow_core._core.run import Step
+from deerflow_core._core.stage import ActiveGuards, Middleware
 from deerflow_core._delegation.specs import Definition, Tool, tool_name
 from deerflow_core._errors import ConfigError
-from deerflow_core._fusion.dispatcher import Dispatcher
-from deerflow_core._host.pregel import hook_owners
-
-Middleware = AgentMiddleware[Any, Any, Any]
+from deerflow_core._fusion.dispatcher import flattened
+from deerflow_core._host.approvals import node_middleware
 
 
-def check_heirs(
-    frame: Frame, agents: Iterable[Definition], tools: Sequence[Tool], *, inherited: bool
+def check_approvals(
+    step: Step, agents: Iterable[Definition], tools: Sequence[Tool], *, inherited: bool
 ) -> None:
     """Refuses sub-agents that would get tools without the lead's approvals.
 
     `tools` go to those that list none, and are either `inherited` from the lead or were given.
     """
-    if not (outer := _outer_approvals(frame)):
+    shared = flattened(step.run.part(ActiveGuards).middleware)
+    # It has a node even when it asks from its tool hook. So has a dispatcher that holds it.
+    outer = [
+        one
+        for one in flattened(node_middleware(step.config, step.channels))
+        if isinstance(one, HumanInTheLoopMiddleware) and not any(one is other for other in shared)
+    ]
+    if not outer:
         return
     agents = [agent for agent in agents if agent.runnable is None]
-    heirs = [a.name for a in agents if a.tools is None and a.select_tools(tools)]
-    if heirs and inherited:
+    inheriting = [a.name for a in agents if a.tools is None and a.select_tools(tools)]
+    if inheriting and inherited:
         raise ConfigError(
             "This agent asks for approvals in middleware outside Harness, and these sub-agents "
-            f"would inherit its tools without them: {', '.join(heirs)}. Move the approval "
+            f"would inherit its tools without them: {', '.join(inheriting)}. Move the approval "
             "middleware into Harness(middleware=[...]), or give each sub-agent explicit `tools` "
             "and `interrupt_on` (and replace or turn off the built-in ones)."
         )
     # Deep Agents gives the lead's rules to a spec that has none, so silence is no consent.
-    lead_only = _watched(outer) - _watched(frame.scope.shared)
+    lead_only = _watched(outer) - _watched(shared)
     for agent in agents:
         names = lead_only.intersection(map(tool_name, agent.select_tools(tools)))
         if agent.interrupt_on is None and (unasked := names - _watched(agent.middleware)):
@@ -49,23 +55,6 @@ def check_heirs(
 def _watched(middleware: Iterable[Middleware]) -> set[str]:
     asking = (one for one in flattened(middleware) if isinstance(one, HumanInTheLoopMiddleware))
     return {name for one in asking for name in one.interrupt_on}
-
-
-def _outer_approvals(frame: Frame) -> list[Middleware]:
-    # It has a node even when it asks from its tool hook. So has a dispatcher that holds it.
-    installed = flattened(hook_owners(frame.config))
-    shared = flattened(frame.scope.shared)
-    return [
-        one
-        for one in installed
-        if isinstance(one, HumanInTheLoopMiddleware) and not any(one is other for other in shared)
-    ]
-
-
-def flattened(middleware: Iterable[Middleware]) -> list[Middleware]:
-    return [
-        m for one in middleware for m in (one.middleware if isinstance(one, Dispatcher) else [one])
-    ]
 
 
 def add_approvals(own: dict[str, Middleware], new: HumanInTheLoopMiddleware[Any, Any, Any]) -> None:

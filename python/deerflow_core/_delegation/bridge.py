@@ -1,23 +1,15 @@
 """Lets a sync parent's child use tools that only have an async form."""
 
 import functools
-import inspect
-import traceback
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import BaseTool
-from langgraph.prebuilt import ToolNode
-from langgraph.pregel import Pregel
 
 from deerflow_core._core.own_tool import OwnTool
-from deerflow_core._core.scope import TASK
+from deerflow_core._core.run import CURRENT_TASK
 from deerflow_core._delegation.supervise import run_in_background
-
-
-def _is_async_only(tool: object) -> bool:
-    return getattr(tool, "coroutine", None) is not None and getattr(tool, "func", True) is None
+from deerflow_core._host.tools import has_own_async_form, is_async_only, lacks_sync_form
 
 
 def with_sync_form(tool: Any) -> Any:
@@ -27,9 +19,8 @@ def with_sync_form(tool: Any) -> Any:
     """
     if not isinstance(tool, BaseTool) or isinstance(tool, OwnTool):
         return tool
-    if not _is_async_only(tool):
-        has_own_forms = not hasattr(tool, "coroutine") and type(tool)._arun is not BaseTool._arun
-        return _with_fallback(tool) if has_own_forms else tool
+    if not is_async_only(tool):
+        return _with_fallback(tool) if has_own_async_form(tool) else tool
     coroutine: Callable[..., Awaitable[Any]] = tool.coroutine  # type: ignore[attr-defined]
 
     @functools.wraps(coroutine)
@@ -46,9 +37,7 @@ def _with_fallback(tool: BaseTool) -> BaseTool:
         try:
             return tool.invoke(*args, **kwargs)
         except NotImplementedError as error:
-            *_, (origin, _) = traceback.walk_tb(error.__traceback__)
-            # From deeper down it is a failure, and the work may be half done.
-            if origin.f_code is not getattr(inspect.unwrap(tool._run), "__code__", None):
+            if not lacks_sync_form(tool, error):
                 raise
         return _wait_for(lambda: tool.ainvoke(*args, **kwargs))
 
@@ -57,19 +46,6 @@ def _with_fallback(tool: BaseTool) -> BaseTool:
 
 
 def _wait_for(work: Callable[[], Awaitable[Any]]) -> Any:
-    task = TASK.get()
+    task = CURRENT_TASK.get()
     assert task is not None
     return run_in_background(work, task.ticket)
-
-
-def needs_loop(runnable: object) -> bool:
-    """Whether a compiled child cannot run through its sync API."""
-    if isinstance(runnable, RunnableLambda):
-        return not hasattr(runnable, "func")
-    nodes = runnable.nodes.values() if isinstance(runnable, Pregel) else ()
-    return any(
-        any(map(_is_async_only, node.bound.tools_by_name.values()))
-        if isinstance(node.bound, ToolNode)
-        else getattr(node.bound, "func", True) is None
-        for node in nodes
-    )

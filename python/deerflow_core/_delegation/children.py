@@ -6,40 +6,44 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
-from deerflow_core._core.middleware import Guard
+from deerflow_core._core.middleware import GuardMiddleware
 from deerflow_core._core.own_tool import OwnTool
-from deerflow_core._core.policy import Policy
-from deerflow_core._core.scope import Scope
-from deerflow_core._delegation.approvals import add_approvals, flattened
+from deerflow_core._core.run import Step
+from deerflow_core._core.setup import RunSetup
+from deerflow_core._core.stage import ActiveGuards, Middleware, StageFactory
+from deerflow_core._core.state import GuardState
+from deerflow_core._core.steps import Blocking, Steps
+from deerflow_core._delegation.approvals import add_approvals
 from deerflow_core._delegation.bridge import with_sync_form
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.selectors import fitted
 from deerflow_core._delegation.specs import Definition, Tool, tool_name
 from deerflow_core._delegation.state import child_schema, schema_key
 from deerflow_core._errors import ConfigError
-from deerflow_core._fusion.dispatcher import Dispatcher
+from deerflow_core._fusion.dispatcher import Dispatcher, flattened
 from deerflow_core._guards.budget.middleware import TokenBudgetMiddleware
-from deerflow_core._host.pregel import Channels
-
-Middleware = AgentMiddleware[Any, Any, Any]
+from deerflow_core._host.graph import Channels
 
 _CACHED = 128
-# A second guard of these kinds only adds checks. A second of the others would count twice.
-_STACKABLE = ("shell", "loops")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Child:
+    """A sub-agent that is ready to run."""
+
+    definition: Definition
     graph: Runnable[Any, Any]
-    guarded: bool
-    has_tools: bool
+    model: object = None
+    is_guarded: bool = False
+    has_tools: bool = False
     # Whatever the cache's key names by `id`, so that no id is reused while the entry lives.
     parts: tuple[object, ...] = ()
 
@@ -49,7 +53,10 @@ class Children:
 
     def __init__(self, registry: SubAgentRegistry) -> None:
         for agent in registry._definitions():
-            if any(getattr(m, "_stage", None) == "subagents" for m in flattened(agent.middleware)):
+            if any(
+                isinstance(m, GuardMiddleware) and m._role == "delegate"
+                for m in flattened(agent.middleware)
+            ):
                 raise ConfigError(
                     f"sub-agent {agent.name!r}: middleware: only a compiled sub-agent can have "
                     "sub-agents of its own. Build it with create_agent, and pass it as `runnable`."
@@ -62,55 +69,52 @@ class Children:
     def __reduce__(self) -> tuple[Any, ...]:
         return Children, (self._registry,)
 
-    def key(
-        self, agent: Definition, model: Any, tools: Sequence[Tool], scope: Scope, channels: Channels
-    ) -> Hashable:
-        tool_keys = (id(tool) if isinstance(tool, BaseTool) else repr(tool) for tool in tools)
-        stack = (id(one) for one in (*scope.shared, *scope.guards.values()))
-        return agent, id(model), tuple(tool_keys), frozenset(stack), schema_key(channels)
+    def get(self, agent: Definition, model: Any, tools: Sequence[Tool], step: Step) -> Steps[Child]:
+        """The agent under the guards of `step.run`, with the `tools` that it may inherit."""
+        if agent.runnable is not None:
+            return Child(definition=agent, graph=agent.runnable)
+        active = step.run.part(ActiveGuards)
+        guards = [one for guard in active.by_kind.values() if (one := guard._for_child(step.run))]
+        tool_keys = tuple(id(tool) if isinstance(tool, BaseTool) else repr(tool) for tool in tools)
+        stack = frozenset(map(id, (*active.middleware, *guards)))
+        key = (agent, id(model), tool_keys, stack, schema_key(step.channels))
 
-    def cached(self, key: Hashable) -> Child | None:
-        return self._built.get(key)
+        def build() -> Child:
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                if key not in self._built:
+                    self._built[key] = self._compile(
+                        agent, model, tools, active.middleware, guards, step.channels
+                    )
+                    if len(self._built) > _CACHED:
+                        self._built.popitem(last=False)
+                return self._built[key]
 
-    def build(
-        self,
-        key: Hashable,
-        agent: Definition,
-        model: Any,
-        inherited: Sequence[Tool],
-        scope: Scope,
-        channels: Channels,
-    ) -> Child:
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
-            if key not in self._built:
-                self._built[key] = self._compile(agent, model, inherited, scope, channels)
-                if len(self._built) > _CACHED:
-                    self._built.popitem(last=False)
-            return self._built[key]
+        return self._built.get(key) or (yield Blocking(build))
 
     def _compile(
         self,
         agent: Definition,
         model: Any,
         inherited: Sequence[Tool],
-        scope: Scope,
+        shared: Sequence[Middleware],
+        parents_guards: Sequence[StageFactory],
         channels: Channels,
     ) -> Child:
         prompt, skill_tools = self._registry._prompt(agent)
-        own, guards, extra = _stack(agent, scope)
+        own, guards, extra = _stack(agent, shared, parents_guards)
         # The tools of shared middleware come with it, but only those that the child may use.
-        shared = {tool.name for one in scope.shared for tool in getattr(one, "tools", ())}
+        names = {tool.name for one in shared for tool in getattr(one, "tools", ())}
         tools = agent.select_tools(inherited)
         if agent.tools is not None:
-            tools = [tool for tool in inherited if tool_name(tool) in shared] + tools
+            tools = [tool for tool in inherited if tool_name(tool) in names] + tools
         tools = [t for one in agent.middleware for t in getattr(one, "tools", ())] + tools
         own, tools = fitted(own, tools)
         has_tools = any(not isinstance(tool, OwnTool) for tool in tools)
-        tools += [*skill_tools, *(tool for guard in guards for tool in guard.tools)]
+        tools += [*skill_tools, *(tool for guard in guards for tool in getattr(guard, "tools", ()))]
 
         middleware: list[Middleware] = []
         if own or guards:
-            stack = _Stack(own, guards, repairs=scope.repairs)
+            stack = _ChildStack(own, guards)
             stack.tools = []
             middleware = [stack, *extra]
         graph = create_agent(
@@ -123,40 +127,57 @@ class Children:
             # Each reply carries this name, and OpenAI refuses one with a space or a slash.
             name=re.sub(r"[\s<|\\/>]", "_", agent.name),
         )
-        parts = (model, *inherited, *scope.shared, *scope.guards.values())
-        return Child(graph, bool(guards), has_tools, parts)
+        return Child(
+            definition=agent,
+            graph=graph,
+            model=model,
+            is_guarded=bool(guards),
+            has_tools=has_tools,
+            parts=(*inherited, *shared, *parents_guards),
+        )
 
 
-class _Stack(Dispatcher):
-    def __init__(self, own: list[Middleware], guards: list[Guard], *, repairs: bool) -> None:
-        self._policy = [Policy(guards, repairs=repairs, child=True)] if guards else []
-        super().__init__([*own, *guards], name="Harness")
+class _ChildStack(Dispatcher):
+    def __init__(self, own: list[Middleware], guards: list[StageFactory]) -> None:
+        self._guards = guards
+        self.state_schema = GuardState if guards else self.state_schema
+        listed = [guard for guard in guards if isinstance(guard, GuardMiddleware)]
+        super().__init__([*own, *listed], name="Harness")
 
-    def _outer_layers(self) -> Sequence[Any]:
-        return self._policy
+    def _internal_guards(self) -> tuple[Sequence[StageFactory], Sequence[StageFactory]]:
+        internal = [guard for guard in self._guards if not isinstance(guard, GuardMiddleware)]
+        return [RunSetup(self._guards, is_child=True)] if self._guards else [], internal
 
 
-def _stack(agent: Definition, scope: Scope) -> tuple[list[Middleware], list[Guard], list[Guard]]:
+def _stack(
+    agent: Definition, shared: Sequence[Middleware], parents_guards: Sequence[StageFactory]
+) -> tuple[list[Middleware], list[StageFactory], list[Middleware]]:
     """A child's own middleware, its guards, and those of its spec that go inside them."""
-    guards = {stage: guard for stage, guard in scope.guards.items() if stage != "subagents"}
-    own: dict[str, Middleware] = {one.name: one for one in flattened(scope.shared)}
+    guards = {guard._kind: guard for guard in parents_guards}
+    own = {one.name: one for one in flattened(shared)}
     listed = flattened(agent.middleware)
     if agent.interrupt_on:
         listed.append(HumanInTheLoopMiddleware(agent.interrupt_on))
-    extra = []
+    extra: list[Middleware] = []
     for one in listed:
         if isinstance(one, HumanInTheLoopMiddleware):
             add_approvals(own, one)
-        elif not isinstance(one, Guard):
-            pii: Any = guards.get("pii")
-            own[one.name] = pii._cover(one) if pii else one
-        elif guards.setdefault(one._stage, one) is not one:
-            if one._stage not in _STACKABLE:
+        elif not isinstance(one, GuardMiddleware):
+            for guard in guards.values():
+                one = guard._around(one)
+            own[one.name] = one
+        elif (first := guards.setdefault(one._kind, one)) is not one:
+            if one._second != "adds checks":
                 raise ConfigError(
                     f"sub-agent {agent.name!r}: it already runs under its parent's "
-                    f"{guards[one._stage].name}. Take {one.name} out of its `middleware`."
+                    f"{first.name}. Take {one.name} out of its `middleware`."
                 )
             extra.append(one)
     if agent.token_limit or agent.input_limit or agent.output_limit:
-        guards.setdefault("budget", TokenBudgetMiddleware())
-    return list(own.values()), list(guards.values()), extra
+        guards.setdefault(TokenBudgetMiddleware._kind, TokenBudgetMiddleware())
+    # A `Harness` among the spec's middleware has been flattened, which leaves out its `guards`.
+    nested = [one._judges() for one in agent.middleware if isinstance(one, Dispatcher)]
+    found = [*guards.values(), *chain.from_iterable(nested)]
+    # A child starts from a sound history, so repair alone is no reason to put our hooks in it.
+    is_guarded = any(guard._role != "repair" for guard in found)
+    return list(own.values()), found if is_guarded else [], extra

@@ -1,146 +1,125 @@
-"""The lead's side of delegation: what its model is offered, and what is left for its next step."""
+"""The lead's stages: they offer its model the `task` tool, and route that tool's calls."""
 
-from __future__ import annotations
-
-import re
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from langchain.agents.middleware.types import ModelRequest, ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
-from langchain_core.messages.ai import UsageMetadata, add_usage
 from langchain_core.tools import BaseTool
 
 from deerflow_core._core import results
-from deerflow_core._core.layer import Frame, Handler, Layer, ToolFrame
-from deerflow_core._core.model_call import call_unguarded
-from deerflow_core._core.own_tool import OwnTool
-from deerflow_core._core.pipeline import Pipeline
-from deerflow_core._core.scope import saved
-from deerflow_core._core.state import PRIVATE, RUN
-from deerflow_core._core.steps import Call, Steps
-from deerflow_core._core.usage import COUNTS
-from deerflow_core._delegation import offered
-from deerflow_core._delegation.approvals import check_heirs
-from deerflow_core._delegation.resume import recover
+from deerflow_core._core.calls import Call, ModelCall, ToolCall
+from deerflow_core._core.own_tool import TASK_TOOL, OwnTool
+from deerflow_core._core.run import Run
+from deerflow_core._core.stage import Stage, StageFactory
+from deerflow_core._core.state import PRIVATE, saved
+from deerflow_core._delegation import merging
+from deerflow_core._delegation.approvals import check_approvals
+from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Tool, tool_name
-from deerflow_core._delegation.state import overwritten
-from deerflow_core._delegation.tool import TASK_TOOL, DelegationTool
+from deerflow_core._delegation.team import ReportingRequest, Team
+from deerflow_core._delegation.tool import DelegationTool
 from deerflow_core._errors import ConfigError
-from deerflow_core._host import pregel
-
-if TYPE_CHECKING:
-    from deerflow_core._delegation.middleware import SubAgentMiddleware
-
-_ATTRIBUTED = "subagent_token_usage_attributed"
-_ROSTER_LINE = re.compile(r"^- ([^:\n]+): (.*)$", re.MULTILINE)
+from deerflow_core._guards.history.repair import RepairStage
+from deerflow_core._host import deep_agents
 
 
-class TaskTool(Layer):
+class TaskToolOffer(StageFactory):
     """Adds our `task` tool at each call, so that a host's tool of that name stays within reach.
 
     Registering ours would silently replace the one of `create_deep_agent`, and lose its agents.
     """
 
-    name = "task tool"
+    _role = "setup"
+    name = ""
 
-    def __init__(self, owner: SubAgentMiddleware) -> None:
-        super().__init__()
-        self._task_tool = owner.tools[0]
+    def __init__(self, task_tool: BaseTool) -> None:
+        self._task_tool = task_tool
 
-    def model(self, frame: Frame, request: ModelRequest[Any], handler: Handler) -> Steps[Any]:
-        tools = [tool for tool in request.tools if tool_name(tool) != TASK_TOOL]
-        if len(tools) != len(request.tools):
-            frame.scope.held["host"] = next(t for t in request.tools if tool_name(t) == TASK_TOOL)
-        return (yield Call(handler, request.override(tools=[self._task_tool, *tools])))
-
-    def tool(self, frame: ToolFrame, request: ToolCallRequest, handler: Handler) -> Steps[Any]:
-        if request.tool_call["name"] == TASK_TOOL:
-            frame.host_tool = request.tool
-            request = request.override(tool=self._task_tool)
-        return (yield Call(handler, request))
+    def _start(self, call: Call) -> list[Stage]:
+        return [_OfferStage(call.run.part(Team), self._task_tool)]
 
 
-class Lead(Layer):
-    """The wrap hooks of `SubAgentMiddleware`."""
+class _OfferStage(Stage):
+    def __init__(self, team: Team, task_tool: BaseTool) -> None:
+        self._team = team
+        self._task_tool = task_tool
+        self._latest: tuple[list[Tool] | None, list[Tool]] = (None, [])
 
-    def __init__(self, owner: SubAgentMiddleware, *, plain: bool) -> None:
-        super().__init__(plain=plain)
-        self._owner = owner
-        self._warned: set[str] = set()
-        self._repairer = Pipeline(())
+    def prepare_request(self, call: ModelCall) -> None:
+        given, offered = self._latest
+        if call.tools != given:
+            self._team.host_tool = next((t for t in call.tools if tool_name(t) == TASK_TOOL), None)
+            offered = [self._task_tool, *(t for t in call.tools if tool_name(t) != TASK_TOOL)]
+            self._latest = (list(call.tools), offered)
+        call.tools = offered[:]
 
-    def model(self, frame: Frame, request: ModelRequest[Any], handler: Handler) -> Steps[Any]:
-        owner, scope = self._owner, frame.scope
-        scope.guards.setdefault("subagents", owner)
-        if owner.model is None:
-            owner._remember_model(scope, request.model)
-        if owner.merge_usage:
-            _merge_usage(frame, request.state.get("messages", ()))
-        changes = self._offer(frame, request) | _unpark(frame, request)
-        request = offered.follow(frame, request, changes)
-        if self not in scope.held:
-            # A cancelled delegation leaves calls with no result, which providers refuse.
-            scope.held[self] = not scope.repairs and _has_unanswered_tasks(request.messages)
-            scope.repairs |= scope.held[self]
-        call = self._repairer.model if scope.held[self] else call_unguarded
-        response = yield from call(frame, request, handler)
-        offered.save(frame)
-        return response
+    def before_tool(self, call: ToolCall) -> None:
+        if call.name == TASK_TOOL and not isinstance(call.request.tool, DelegationTool):
+            self._team.host_tool = call.request.tool
+            call.request = call.request.override(tool=self._task_tool)
 
-    def tool(self, frame: ToolFrame, request: ToolCallRequest, handler: Handler) -> Steps[Any]:
-        scope, call = frame.scope, request.tool_call
-        scope.guards.setdefault("subagents", self._owner)
-        if scope.resumed_at is not None:
-            yield from recover(frame)
-        if isinstance(request.tool, DelegationTool):
-            if not call.get("id"):
-                raise ValueError("a task call needs a tool call id, and this one has none")
-            frame.request, wanted = request, call["args"].get("subagent_type")
-            host = frame.host_tool
-            if host is None or not any(wanted == name for name, _ in self._hosted(host)):
-                return (yield Call(handler, request))
-            brief = call["args"].get("prompt") or call["args"].get("description")
-            call = {**call, "args": {"description": brief, "subagent_type": wanted}}
-            request = request.override(tool=host, tool_call=call)
-        earlier = frame.results
-        result = yield Call(handler, request)
-        if frame.results != earlier or len(scope.guards) > 1:
-            return result
-        return results.map_tool_messages(result, lambda m: results.without_forgeries(scope, m))
 
-    def _offer(self, frame: Frame, request: ModelRequest[Any]) -> dict[str, Any]:
-        """The request's tools and prompt, listing the agents that this lead can use."""
-        owner, scope = self._owner, frame.scope
-        if not any(isinstance(tool, DelegationTool) for tool in request.tools):
-            return {}
-        usable = [tool for tool in request.tools if not isinstance(tool, OwnTool)]
-        agents = owner._available(usable)
-        if scope.held.get("checked") != usable:
-            given = owner._child_tools
-            check_heirs(frame, agents, usable if given is None else given, inherited=given is None)
-            scope.held["checked"] = usable
-        roster = (*((a.name, a.description) for a in agents), *self._hosted(scope.held.get("host")))
-        ours, guidance = owner._offer(roster)
-        tools = [ours if isinstance(tool, DelegationTool) else tool for tool in request.tools]
-        if not guidance:
-            return {"tools": tools}
-        system = results.with_prompt(request.system_message, guidance)
-        return {"tools": tools, "system_message": system}
+class LeadStage(Stage):
+    def __init__(self, run: Run, settings: Settings) -> None:
+        self._settings = settings
+        self._team = run.part(Team)
+        self._with_prompt = results.PromptAddition()
+        # The tools of the latest request, what they became, and the guidance that went with them.
+        self._latest: tuple[list[Tool] | None, list[Tool], str] = (None, [], "")
 
-    def _hosted(self, host: Tool | None) -> list[tuple[str, str]]:
+    def prepare_request(self, call: ModelCall) -> None:
+        settings, team = self._settings, self._team
+        if settings.model is None:
+            team.model = settings._lead_model(call.run.record.id, call.model)
+        if settings.merge_usage:
+            merging.merge_usage(call)
+        if deferred := saved(call.channels, PRIVATE).get("parked"):
+            merging.write_deferred(call, deferred)
+        given, tools, guidance = self._latest
+        if call.tools != given:
+            tools, guidance = self._offer(call)
+            self._latest = (list(call.tools), tools, guidance)
+        if guidance:
+            call.system = self._with_prompt(call.system, guidance)
+        call.tools = team.offered = tools[:]
+        call.request_class = ReportingRequest
+
+    def before_tool(self, call: ToolCall) -> None:
+        if not isinstance(call.request.tool, DelegationTool):
+            return
+        if not call.id:
+            raise ValueError("a task call needs a tool call id, and this one has none")
+        wanted, host = call.args.get("subagent_type"), self._team.host_tool
+        if isinstance(host, BaseTool) and any(wanted == name for name, _ in self._hosted()):
+            brief = call.args.get("prompt") or call.args.get("description")
+            call.request = call.request.override(tool=host)
+            call.args = {"description": brief, "subagent_type": wanted}
+
+    def _offer(self, call: ModelCall) -> tuple[list[Tool], str]:
+        """The request's tools and our guidance, listing the agents that this lead can use."""
+        settings = self._settings
+        if not any(isinstance(tool, DelegationTool) for tool in call.tools):
+            return list(call.tools), ""
+        usable = [tool for tool in call.tools if not isinstance(tool, OwnTool)]
+        agents, given = settings._available(usable), settings._child_tools
+        check_approvals(call, agents, usable if given is None else given, inherited=given is None)
+        ours, guidance = settings._offer(
+            (*((a.name, a.description) for a in agents), *self._hosted())
+        )
+        return [ours if isinstance(tool, DelegationTool) else tool for tool in call.tools], guidance
+
+    def _hosted(self) -> list[tuple[str, str]]:
         """The agents that only the host's `task` tool knows."""
+        host, settings = self._team.host_tool, self._settings
         if not isinstance(host, BaseTool):
             return []
-        if "subagent_type" not in (getattr(host.args_schema, "model_fields", None) or host.args):
+        if not deep_agents.takes_subagent_type(host):
             raise ConfigError("This agent has a tool named 'task', which Harness needs. Rename it.")
-        names = {*self._owner.registry.names, "general-purpose"}
-        start = host.description.find("\n- ") + 1
-        listing = host.description[start:].partition("\n\n")[0]
-        hosted = [entry for entry in _ROSTER_LINE.findall(listing) if entry[0] not in names]
-        if new := [name for name, _ in hosted if name not in self._warned]:
-            self._warned.update(new)
+        names = {*settings.registry.names, "general-purpose"}
+        hosted = [entry for entry in deep_agents.listed_agents(host) if entry[0] not in names]
+        if new := [name for name, _ in hosted if name not in settings._warned_of]:
+            settings._warned_of.update(new)
             warnings.warn(
                 "These sub-agents run through the host's own task tool, unguarded: "
                 f"{', '.join(new)}. To guard them, move them from its subagents= to "
@@ -148,6 +127,23 @@ class Lead(Layer):
                 stacklevel=1,
             )
         return hosted
+
+
+class RepairAfterCancelledTasks(RepairStage):
+    """Without `Harness`, repairs a history only if a cancelled `task` call has no result in it."""
+
+    _is_needed: bool | None = None
+
+    def prepare_request(self, call: ModelCall) -> None:
+        if self._is_needed is None:
+            self._is_needed = _has_unanswered_tasks(call.request.messages)
+
+    def view(self, call: ModelCall, message: BaseMessage) -> BaseMessage | None:
+        return super().view(call, message) if self._is_needed else None
+
+    def before_model(self, call: ModelCall) -> None:
+        if self._is_needed:
+            super().before_model(call)
 
 
 def _has_unanswered_tasks(messages: Sequence[Any]) -> bool:
@@ -162,48 +158,3 @@ def _has_unanswered_tasks(messages: Sequence[Any]) -> bool:
             if any(call["name"] == TASK_TOOL for call in calls):
                 waiting = {call["id"] for call in calls}
     return bool(waiting)
-
-
-def _unpark(frame: Frame, request: ModelRequest[Any]) -> dict[str, Any]:
-    """Writes the values that the last step's tasks left for keys with no reducer."""
-    parked = saved(frame.channels, PRIVATE).get("parked")
-    if not parked:
-        return {}
-    frame.writes.record(PRIVATE)["parked"] = {}
-    # Those of a run that ended first must not replace what the caller has sent since.
-    if saved(frame.channels, RUN).get("id") != frame.scope.run["id"]:
-        return {}
-    # Whatever has written such a key since, or does so in this step, is the later writer.
-    plain = {key: value for key, value in parked.items() if overwritten(value) is value}
-    stale = [key for key in plain if pregel.written_after(frame.config, key, PRIVATE)]
-    parked = {key: value for key, value in parked.items() if key not in stale}
-    pregel.give_way(frame.config, plain)
-    frame.writes.update(parked)
-    values = {key: overwritten(value) for key, value in parked.items()}
-    return {"state": {**request.state, **values}}
-
-
-def _merge_usage(frame: Frame, messages: Sequence[BaseMessage]) -> None:
-    """Adds the last turn's tasks to the message that dispatched them, as DeerFlow does.
-
-    Only now that a later reply exists: on the latest one, it would be taken for context size.
-    """
-    spent = {task["id"]: task["usage"] for task in saved(frame.channels, RUN).get("tasks", ())}
-    marked: list[BaseMessage] = []
-    for message in reversed(messages if spent else ()):
-        fields = message.additional_kwargs
-        if isinstance(message, ToolMessage):
-            if fields.get(results.TASK_ID) in spent and not fields.get(_ATTRIBUTED):
-                marked.append(
-                    results.edited(message, additional_kwargs=fields | {_ATTRIBUTED: True})
-                )
-        elif isinstance(message, AIMessage):
-            merged = message.usage_metadata
-            for one in marked:
-                used = spent[one.additional_kwargs[results.TASK_ID]]
-                merged = add_usage(merged, cast(UsageMetadata, {key: used[key] for key in COUNTS}))
-            rewritten = [results.edited(message, usage_metadata=merged), *marked]
-            # Without ids, the rewritten messages would be added and not replace these.
-            if marked and all(one.id for one in rewritten):
-                frame.writes["messages"] = rewritten
-            return

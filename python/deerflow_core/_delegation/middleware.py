@@ -3,7 +3,7 @@
 import copy
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from langchain.agents.middleware import TracePolicy, omit_payload
@@ -12,16 +12,16 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
-from deerflow_core._core.layer import Layer, ToolFrame
-from deerflow_core._core.middleware import Guard, one_of, positive
-from deerflow_core._core.scope import Scope
-from deerflow_core._core.steps import Blocking, Steps
-from deerflow_core._delegation import offered, prompts
-from deerflow_core._delegation.children import Child, Children
-from deerflow_core._delegation.delegate import delegate
-from deerflow_core._delegation.lead import Lead
+from deerflow_core._core.calls import Call
+from deerflow_core._core.middleware import GuardMiddleware
+from deerflow_core._core.own_tool import TASK_TOOL
+from deerflow_core._core.run import Run
+from deerflow_core._core.stage import ActiveGuards, Stage
+from deerflow_core._delegation import prompts
+from deerflow_core._delegation.children import Children
+from deerflow_core._delegation.lead import LeadStage, RepairAfterCancelledTasks
 from deerflow_core._delegation.registry import SubAgentRegistry
-from deerflow_core._delegation.result import refused_message
+from deerflow_core._delegation.settings import Roster
 from deerflow_core._delegation.specs import (
     UNSET,
     Definition,
@@ -31,19 +31,19 @@ from deerflow_core._delegation.specs import (
     define,
     tool_name,
 )
-from deerflow_core._delegation.tool import TASK_TOOL, DelegationTool, is_taken, mistake, past_limit
+from deerflow_core._delegation.task_call import run_task
+from deerflow_core._delegation.tool import DelegationTool
 from deerflow_core._errors import ConfigError
-from deerflow_core._guards.shell.middleware import SHELL_TOOLS
+from deerflow_core._guards.shell.commands import SHELL_TOOLS
 from deerflow_core._host.unspanned import Unspanned
+from deerflow_core._support.options import Limit, Seconds, checks_options
 
 _REMEMBERED_RUNS = 1024
 _OFFERS = 64
 _FIFTY = _Default(50)
 
-Roster = tuple[tuple[str, str], ...]
 
-
-class SubAgentMiddleware(Guard):
+class SubAgentMiddleware(GuardMiddleware):
     """Lets an agent delegate. Its sub-agents run in parallel, under the guards that it has.
 
     Override `brief` to add to what a sub-agent is told. `None` lifts any limit.
@@ -65,15 +65,17 @@ class SubAgentMiddleware(Guard):
         task_description: Replaces the tool's description. It may hold `{available_agents}`.
     """
 
-    _stage = "subagents"
+    _role = "delegate"
+    _kind = "subagents"
     # The model's and the tool's own spans have the request already.
     trace_policy = TracePolicy(process_inputs=omit_payload)
     if not TYPE_CHECKING:
-        wrap_model_call = Unspanned(Guard.wrap_model_call)
-        wrap_tool_call = Unspanned(Guard.wrap_tool_call)
-        awrap_model_call = Unspanned(Guard.awrap_model_call)
-        awrap_tool_call = Unspanned(Guard.awrap_tool_call)
+        wrap_model_call = Unspanned(GuardMiddleware.wrap_model_call)
+        wrap_tool_call = Unspanned(GuardMiddleware.wrap_tool_call)
+        awrap_model_call = Unspanned(GuardMiddleware.awrap_model_call)
+        awrap_tool_call = Unspanned(GuardMiddleware.awrap_tool_call)
 
+    @checks_options
     def __init__(
         self,
         *,
@@ -81,11 +83,11 @@ class SubAgentMiddleware(Guard):
         model: BaseChatModel | str | None = None,
         tools: Sequence[Any] | None = None,
         dialect: Literal["deepagents", "deerflow"] = "deepagents",
-        max_concurrent: int | None = 8,
-        max_per_response: int | None = 10,
-        max_per_run: int | None = _FIFTY,
-        timeout_seconds: float | None = 900,
-        max_turns: int | None = 50,
+        max_concurrent: Limit = 8,
+        max_per_response: Limit = 10,
+        max_per_run: Limit = _FIFTY,
+        timeout_seconds: Seconds = 900,
+        max_turns: Limit = 50,
         merge_usage: bool | None = None,
         system_prompt: str | None = prompts.GUIDANCE,
         task_description: str | None = None,
@@ -96,12 +98,6 @@ class SubAgentMiddleware(Guard):
         self.registry = subagents
         if max_per_run is _FIFTY:
             max_per_run = 50 if subagents._max_per_run is UNSET else subagents._max_per_run
-        one_of("dialect", dialect, ("deepagents", "deerflow"))
-        positive("max_concurrent", max_concurrent)
-        positive("max_per_response", max_per_response)
-        positive("max_per_run", max_per_run)
-        positive("timeout_seconds", timeout_seconds, whole=False)
-        positive("max_turns", max_turns)
         self.model = init_chat_model(model) if isinstance(model, str) else model
         self.dialect = dialect
         self.max_concurrent = max_concurrent
@@ -111,33 +107,36 @@ class SubAgentMiddleware(Guard):
         self.max_turns = max_turns
         self.merge_usage = dialect == "deerflow" if merge_usage is None else merge_usage
         defaults: Any = {"name": "defaults", "description": "", "tools": tools, "model": self.model}
-        self._child_tools = define(defaults).tools
+        self._child_tools: Sequence[Tool] | None = define(defaults).tools
         self._guidance = system_prompt
         self._description = task_description or prompts.TASK_DESCRIPTION
         self._children = Children(self.registry)
         if not self.registry.names:
             raise ConfigError("SubAgentMiddleware needs at least one sub-agent")
-        self._start()
+        self._reset()
 
     def brief(self, subagent_type: str, brief: str, request: ToolCallRequest) -> str:
         """The one message that a sub-agent starts from, given what the lead wrote."""
         return brief
 
-    @cached_property
-    def _alone(self) -> Layer:
-        return Lead(self, plain=not super()._native_hook("model"))
+    def _start(self, call: Call) -> list[Stage]:
+        run = call.run
+        run.reserved_prefixes = ("subagent_",)
+        repairs = any(guard._role == "repair" for guard in run.part(ActiveGuards).by_kind.values())
+        return [LeadStage(run, self), *([] if repairs else [RepairAfterCancelledTasks(run)])]
 
-    def _native_hook(self, hook: Literal["model", "tool"]) -> bool:
-        return False
+    def _for_child(self, run: Run) -> None:
+        return None
 
     def _with_model(self, model: BaseChatModel | str) -> Self:
         """A copy whose sub-agents inherit `model`. The original may serve other agents."""
         other = copy.copy(self)
         other.model = init_chat_model(model) if isinstance(model, str) else model
-        other._start()
+        other._reset()
         return other
 
-    def _start(self) -> None:
+    def _reset(self) -> None:
+        self._warned_of: set[str] = set()
         self._offers: dict[Roster, tuple[BaseTool, str]] = {}
         self._lead_models: OrderedDict[str, Any] = OrderedDict()
         self.tools = [self._offer(tuple((a.name, a.description) for a in self._available(())))[0]]
@@ -159,8 +158,7 @@ class SubAgentMiddleware(Guard):
             name=TASK_TOOL,
             description=prompts.fill(self._description, available_agents=roster),
             args_schema=prompts.schema(self.dialect),
-            steps=self._task,
-            takes_placeholders=True,
+            steps=partial(run_task, self),
         )
         offer = tool, prompts.fill(self._guidance or "", limits=limits, available_agents=roster)
         if len(self._offers) >= _OFFERS:
@@ -168,54 +166,10 @@ class SubAgentMiddleware(Guard):
         self._offers[agents] = offer
         return offer
 
-    def _remember_model(self, scope: Scope, model: object) -> None:
-        # A resumed run starts at its tools, before any hook has been shown the model.
-        scope.held["model"] = self._lead_models[scope.run["id"]] = model
-        if len(self._lead_models) > _REMEMBERED_RUNS:
-            self._lead_models.popitem(last=False)
-
-    def _task(self, frame: ToolFrame, arguments: dict[str, Any]) -> Steps[Any]:
-        request = frame.request
-        tools, agents = frame.scope.of_step(request.runtime, "agents", lambda: self._team(frame))
-        if refusal := (
-            mistake(arguments, self.dialect, agents)
-            or past_limit(self, frame, agents)
-            or is_taken(frame, agents[arguments["subagent_type"]])
-        ):
-            frame.attempt.refused = True
-            frame.attempt.verdicts.append(("task", "refused"))
-            frame.results += 1
-            return refused_message(request.tool_call, refusal, self.dialect)
-        agent, description = agents[arguments["subagent_type"]], arguments["description"]
-        model, child = yield from self._child(frame, agent, tools)
-        brief = self.brief(agent.name, arguments.get("prompt") or description, request)
-        return (yield from delegate(self, frame, agent, child, model, description, brief))
-
-    def _team(self, frame: ToolFrame) -> tuple[Sequence[Tool], dict[str, Definition]]:
-        """The tools that sub-agents inherit, and the agents that can run with them."""
-        tools = offered.inherited(frame) if self._child_tools is None else self._child_tools
-        return tools, {agent.name: agent for agent in self._available(tools)}
-
-    def _child(
-        self, frame: ToolFrame, agent: Definition, tools: Sequence[Tool]
-    ) -> Steps[tuple[Any, Child]]:
-        if agent.runnable is not None:
-            return None, Child(agent.runnable, guarded=False, has_tools=False)
-        scope = frame.scope
-        if isinstance(agent.model, str):
-            model: Any = yield Blocking(self.registry._model, agent)
-        else:
-            model = agent.model or self.model or scope.held.get("model")
-        model = model or self._lead_models.get(scope.run["id"])
-        if model is None:
-            raise ConfigError(
-                f"Sub-agent {agent.name!r} inherits the lead's model, which is not known in a run "
-                "that resumes in another process. Pass model= to Harness, and resume again."
-            )
-        key = self._children.key(agent, model, tools, scope, frame.channels)
-        child = self._children.cached(key)
-        if child is None:
-            child = yield Blocking(
-                self._children.build, key, agent, model, tools, scope, frame.channels
-            )
-        return model, child
+    def _lead_model(self, run_id: str, model: object = None) -> object:
+        """Remembers a run's model, since a resumed run starts at its tools and is not shown it."""
+        if model is not None:
+            self._lead_models[run_id] = model
+            if len(self._lead_models) > _REMEMBERED_RUNS:
+                self._lead_models.popitem(last=False)
+        return model or self._lead_models.get(run_id)

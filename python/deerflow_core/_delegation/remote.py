@@ -15,8 +15,8 @@ from langgraph.types import Command, Interrupt
 
 from deerflow_core._core.results import TASK_ID
 from deerflow_core._core.steps import Either, Steps, adrive, drive
-from deerflow_core._delegation.task import Task
-from deerflow_core._host import pregel
+from deerflow_core._delegation.task import Delegation
+from deerflow_core._host.node import take_answers
 
 _NOT_FOUND = 404
 
@@ -31,11 +31,13 @@ _cancelling: set[asyncio.Task[None]] = set()
 class RemoteTask:
     """Each task has a thread of its own, named after it, so any process can take it up again."""
 
-    def __init__(self, task: Task, graph: RemoteGraph, config: RunnableConfig) -> None:
+    def __init__(self, task: Delegation, graph: RemoteGraph, config: RunnableConfig) -> None:
         self._task = task
         self._graph = graph
         chosen = (graph.config or {}).get("configurable", {}).get("thread_id")
-        self._thread = str(chosen or uuid.uuid5(uuid.NAMESPACE_OID, f"deerflow-core:{task.id}"))
+        self._thread = str(
+            chosen or uuid.uuid5(uuid.NAMESPACE_OID, f"deerflow-core:{task.info.id}")
+        )
         self._config = config.copy()
         self._config["configurable"] = {**config["configurable"], "thread_id": self._thread}
         self._running: str | None = None
@@ -50,7 +52,7 @@ class RemoteTask:
             # A lead that dies leaves nothing running. Its successor goes on from the checkpoint.
             "on_disconnect": "cancel",
             "on_run_created": self._created,
-            "metadata": {TASK_ID: self._task.id},
+            "metadata": {TASK_ID: self._task.info.id},
         }
         if self._task.parent.resumed and (yield from self._has_started()):
             options["multitask_strategy"] = "interrupt"
@@ -59,7 +61,7 @@ class RemoteTask:
                 yield from observe(state["values"])
                 given = None
                 if questions := _questions(state):
-                    answers = pregel.take_answers(get_config(), [one.id for one in questions])
+                    answers = take_answers(get_config(), [one.id for one in questions])
                     if not answers:
                         raise GraphInterrupt(questions)
                     given = Command(resume=answers)
@@ -110,7 +112,7 @@ class RemoteTask:
             if _status(error) != _NOT_FOUND:
                 raise
             return False
-        return any(run["metadata"].get(TASK_ID) == self._task.id for run in runs)
+        return any(run["metadata"].get(TASK_ID) == self._task.info.id for run in runs)
 
     def _state(self) -> Steps[Any]:
         return (yield self._request(lambda client: client.threads.get_state(self._thread)))

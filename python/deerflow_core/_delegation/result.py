@@ -10,11 +10,13 @@ from langgraph.errors import ParentCommand
 
 from deerflow_core._core import results
 from deerflow_core._core.closing import STAND_IN
-from deerflow_core._core.usage import COUNTS
+from deerflow_core._core.run import StopTask
+from deerflow_core._core.state import Record
 from deerflow_core._delegation.answer import Answer, final_answer
 from deerflow_core._delegation.supervise import Outcome
-from deerflow_core._delegation.task import Stop, Task
+from deerflow_core._delegation.task import Delegation
 from deerflow_core._errors import TokenBudgetError
+from deerflow_core._host.agent_factory import is_stop_notice
 
 _CAPS = {
     "token_capped": "token budget",
@@ -33,15 +35,15 @@ class Ending:
     abandoned: bool = False
 
 
-def ending(task: Task, outcome: Outcome[Any]) -> Ending:
+def ending(task: Delegation, outcome: Outcome[Any]) -> Ending:
     brief_id, error = task.brief.id, outcome.error
     if outcome.state == "completed":
         answer = final_answer(cast(Any, outcome.value), brief_id=brief_id)
-        reason = task.run().get("stop_reason")
+        reason = task.run_record().stop_reason
         last = answer.messages[-1] if answer.messages else None
         if last is not None and last.response_metadata.get(STAND_IN):
             why = f"Reached the {_CAPS.get(reason or '', 'limit')}"
-        elif isinstance(last, AIMessage) and _is_langchains_notice(last):
+        elif isinstance(last, AIMessage) and is_stop_notice(last):
             why = str(last.text)
         else:
             return Ending("completed", answer, reason)
@@ -52,26 +54,22 @@ def ending(task: Task, outcome: Outcome[Any]) -> Ending:
     if not answer.messages:
         answer = final_answer({"messages": task.replies[:]}, brief_id=None, finished=False)
     if outcome.state == "timed_out":
-        late = f"Execution timed out after {task.timeout_seconds:g} seconds"
+        late = f"Execution timed out after {task.limits.timeout_seconds:g} seconds"
         return Ending("timed_out", answer, None, late, outcome.abandoned)
-    if outcome.state == "cancelled" or (isinstance(error, Stop) and error.reason == "abandoned"):
+    if outcome.state == "cancelled" or (
+        isinstance(error, StopTask) and error.reason == "abandoned"
+    ):
         return Ending("cancelled", answer, None, "Cancelled by user", outcome.abandoned)
-    if isinstance(error, Stop) and error.reason == "turn_capped":
+    if isinstance(error, StopTask) and error.reason == "turn_capped":
         last = next((m for m in reversed(answer.messages) if isinstance(m, AIMessage)), None)
         if last is not None and last.text.strip():
             return Ending("completed", answer, error.reason)
-        return Ending("failed", answer, error.reason, f"Reached max_turns={task.max_turns}")
-    if isinstance(error, Stop | TokenBudgetError):
+        return Ending("failed", answer, error.reason, f"Reached max_turns={task.limits.max_turns}")
+    if isinstance(error, StopTask | TokenBudgetError):
         return Ending("failed", answer, "token_capped", "Reached the token budget")
     if isinstance(error, ParentCommand):
         return Ending("failed", answer, None, "A sub-agent cannot send a Command to its parent")
     return Ending("failed", answer, None, str(error) or type(error).__name__)
-
-
-def _is_langchains_notice(reply: AIMessage) -> bool:
-    """Its call limit and its retry middleware end a run with these, as if the model had."""
-    notices = ("Model call limits exceeded: ", "Model call failed after ")
-    return reply.text.startswith(notices) and not (reply.usage_metadata or reply.response_metadata)
 
 
 def result_text(end: Ending, dialect: str) -> str:
@@ -83,18 +81,20 @@ def result_text(end: Ending, dialect: str) -> str:
     return "No response generated" if dialect == "deerflow" else "The sub-agent gave no answer."
 
 
-def task_message(task: Task, end: Ending, dialect: str) -> ToolMessage:
-    spent, answer = task.usage(), end.answer
+def task_message(task: Delegation, end: Ending, execution: Record | None) -> ToolMessage:
+    answer, dialect = end.answer, task.dialect
     fields: dict[str, Any] = {
         "subagent_status": end.status,
-        "subagent_token_usage": {key: spent[key] for key in COUNTS},
+        "subagent_token_usage": task.usage().counts(),
         "subagent_usage_records": task.calls(),
-        results.TASK_ID: task.id,
+        results.TASK_ID: task.info.id,
     }
+    if execution:
+        fields[results.EXECUTION] = execution
     if end.stop_reason:
         fields["subagent_stop_reason"] = end.stop_reason
-    if task.model_name:
-        fields["subagent_model_name"] = task.model_name
+    if task.info.model_name:
+        fields["subagent_model_name"] = task.info.model_name
     if end.status == "completed":
         text = result_text(end, dialect)
         fields["subagent_result_brief"] = shortened(text)
@@ -110,7 +110,7 @@ def task_message(task: Task, end: Ending, dialect: str) -> ToolMessage:
     )
     return ToolMessage(
         _content(end, dialect),
-        tool_call_id=task.call_id,
+        tool_call_id=task.info.tool_call_id,
         name="task",
         status="success" if end.status == "completed" else "error",
         artifact=artifact,

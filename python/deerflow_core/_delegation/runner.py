@@ -1,25 +1,24 @@
 """Runs one child under the supervisor, and follows its state step by step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
-from langchain_core.messages import BaseMessage
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 from langgraph.pregel.remote import RemoteGraph
 
 from deerflow_core._core import usage
+from deerflow_core._core.events import TaskAdvanced, TaskStarted
 from deerflow_core._core.results import TASK_ID
-from deerflow_core._core.scope import TASK
+from deerflow_core._core.run import CURRENT_TASK
 from deerflow_core._core.state import RUN, checked
 from deerflow_core._core.steps import Either, Steps, adrive, drive
 from deerflow_core._delegation.answer import as_message
-from deerflow_core._delegation.bridge import needs_loop
-from deerflow_core._delegation.events import Events
+from deerflow_core._delegation.callback import UsageCallback
 from deerflow_core._delegation.remote import RemoteTask
 from deerflow_core._delegation.specs import remembers
 from deerflow_core._delegation.supervise import (
@@ -28,43 +27,37 @@ from deerflow_core._delegation.supervise import (
     run_in_background,
     run_supervised,
 )
-from deerflow_core._delegation.task import Task
-from deerflow_core._delegation.watch import Watch
+from deerflow_core._delegation.task import Delegation
+from deerflow_core._guards.budget.spending import Spending
+from deerflow_core._host.graph import child_namespace
+from deerflow_core._host.tools import needs_loop
 
 
 class Runner:
     """The child follows its parent's mode: its loop under `ainvoke`, a thread under `invoke`."""
 
-    def __init__(
-        self,
-        task: Task,
-        child: Runnable[Any, Any],
-        given: dict[str, Any],
-        config: RunnableConfig,
-        events: Events,
-    ) -> None:
+    def __init__(self, task: Delegation) -> None:
         self._task = task
-        self._child = child
-        self._given = given
-        self._events = events
-        self._watch = None if task.guarded else Watch(task)
+        self._child = child = task.agent
+        self._given = dict(task.given)
+        self._callback = None if task.is_guarded else UsageCallback(task)
+        self._announced: set[object] = set()
+        config, info = task.config, task.info
         own: RunnableConfig = {
-            "run_name": task.name,
-            "tags": [f"subagent:{task.name}"],
+            "run_name": info.agent,
+            "tags": [f"subagent:{info.agent}"],
             "metadata": {
-                "lc_agent_name": task.name,
-                "lc_tool_call_id": task.call_id,  # an older ToolNode does not set it
-                TASK_ID: task.id,
+                "lc_agent_name": info.agent,
+                "lc_tool_call_id": info.tool_call_id,  # an older ToolNode does not set it
+                TASK_ID: info.id,
             },
             "configurable": {"ls_agent_type": "subagent"},
         }
-        if self._watch:
-            own["callbacks"] = [self._watch]
+        if self._callback:
+            own["callbacks"] = [self._callback]
         # A graph joins its config with its parent's by itself, and keeps its own recursion limit.
         self._config = own if isinstance(child, PregelProtocol) else merge_configs(config, own)
-        if remembers(child) and (place := config.get("configurable", {}).get("checkpoint_ns")):
-            # LangGraph names its memory after the node alone, which every such agent shares.
-            place += f"|agent-{quote(task.name, safe='')}:{task.id}"
+        if remembers(child) and (place := child_namespace(config, info.agent, info.id)):
             self._config["configurable"] = {
                 **config["configurable"],
                 **own["configurable"],
@@ -83,12 +76,13 @@ class Runner:
         finally:
             if self._remote:
                 self._remote.stop()
-            if self._watch:
-                self._watch.release()
-            self._task.parent.tree.account.release(self._task.id, self._task.parent.tab)
+            if self._callback:
+                self._callback.release()
+            spending = self._task.parent.part(Spending)
+            spending.account.release(self._task.info.id, spending.tab)
 
     def _run(self) -> Any:
-        if self._task.definition.runnable is not None and needs_loop(self._child):
+        if self._task.is_compiled and needs_loop(self._child):
             return run_in_background(self._arun, self._task.ticket)
         return drive(self._follow(asynchronous=False))
 
@@ -97,8 +91,8 @@ class Runner:
 
     def _follow(self, *, asynchronous: bool) -> Steps[Any]:
         task, child = self._task, self._child
-        TASK.set(task)  # This thread or asyncio task has a context of its own.
-        yield from self._events.send("started", description=task.description)
+        CURRENT_TASK.set(task)  # This thread or asyncio task has a context of its own.
+        yield from task.emit(TaskStarted(task.info))
         if not isinstance(child, Pregel):
             task.check()
         if self._remote:
@@ -113,9 +107,9 @@ class Runner:
         else:
             state = yield Either(child.invoke, child.ainvoke, self._given, self._config)
             # Whatever graph is inside it may have paused, and is not heard from again.
-            yield from self._observe(state, read=task.resumed or not task.watched)
-        if self._watch and isinstance(state, Mapping) and (run := checked(RUN, state.get(RUN))):
-            self._watch.top_up(usage.tree_total(run))
+            yield from self._observe(state, read=task.resumed or not task.counted_calls)
+        if self._callback and isinstance(state, Mapping) and (run := checked(RUN, state.get(RUN))):
+            self._callback.top_up(usage.tree_total(run))
         return state
 
     def _stream(
@@ -128,7 +122,7 @@ class Runner:
     ) -> Steps[Any]:
         options["stream_mode"] = "values"
         is_local = isinstance(child, Pregel)
-        if isinstance(child, Pregel) and self._task.definition.runnable is not None:
+        if isinstance(child, Pregel) and self._task.is_compiled:
             options["output_keys"] = child.output_channels
         stream: Any = (child.astream if asynchronous else child.stream)(given, config, **options)
         state, is_first = {}, True
@@ -138,7 +132,7 @@ class Runner:
                     continue
                 # The first state of a resumed child holds all that it did before the pause.
                 state, was_first, is_first = chunk, is_first, False
-                unheard = self._task.resumed or not is_local or not self._task.watched
+                unheard = self._task.resumed or not is_local or not self._task.counted_calls
                 yield from self._observe(
                     state, read=unheard, quietly=was_first and self._task.resumed
                 )
@@ -162,10 +156,22 @@ class Runner:
         # A remote thread may hold earlier tasks.
         brief = self._task.brief.id
         start = next((i for i, message in enumerate(messages) if message.id == brief), 0)
-        if self._watch and read:
-            self._watch.read(messages[start:])
-        yield from self._events.progress(messages[start:], quietly=quietly)
+        if self._callback and read:
+            self._callback.read(messages[start:])
+        yield from self._announce(messages[start:], quietly=quietly)
         # No callback precedes a remote model call, so the caps fall on a reply that asks for more.
         is_remote = isinstance(self._child, PregelProtocol) and not isinstance(self._child, Pregel)
-        if self._watch and is_remote and messages and getattr(messages[-1], "tool_calls", None):
-            self._watch.check_next(messages[-1])
+        if self._callback and is_remote and messages and getattr(messages[-1], "tool_calls", None):
+            self._callback.check_next(messages[-1])
+
+    def _announce(self, messages: Sequence[BaseMessage], *, quietly: bool) -> Steps[None]:
+        """Tells the observers of each reply and tool result once."""
+        task, announced = self._task, self._announced
+        for index, message in enumerate(messages):
+            key = message.id or index
+            if key not in announced and isinstance(message, AIMessage | ToolMessage):
+                announced.add(key)
+                if not quietly and not task.ticket.ended:
+                    yield from task.emit(
+                        TaskAdvanced(task.info, task.usage(), message, len(announced))
+                    )

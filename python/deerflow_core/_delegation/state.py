@@ -22,18 +22,13 @@ from langgraph.pregel import Pregel
 from typing_extensions import TypedDict
 
 from deerflow_core._delegation.values import differences, same, snapshot
-from deerflow_core._host.pregel import OVERWRITE, OWN_PREFIXES, Channels
+from deerflow_core._host.deep_agents import UNSHARED_KEYS
+from deerflow_core._host.graph import OVERWRITE, OWN_PREFIXES, Channels
 
 _Channel = BaseChannel[Any, Any, Any]
 _logger = logging.getLogger("deerflow_core")
 
-_EXCLUDED = frozenset(
-    {
-        *("messages", "jump_to", "todos", "structured_response"),
-        *("skills_metadata", "pinned_skills", "_skill_tools_disclosed"),
-        *("memory_contents", "rubric", "_deepagents_forked_context"),
-    }
-)
+_EXCLUDED = UNSHARED_KEYS | {"messages", "jump_to", "todos", "structured_response"}
 _RESERVED = (*OWN_PREFIXES, "deerflow_")
 _NO_REDUCER = (LastValue, AnyValue, UntrackedValue)
 # What `from_checkpoint` takes for "no value"; LangGraph does not export it.
@@ -44,7 +39,7 @@ class Changes(NamedTuple):
     """A child's changes: those for reducers, and those of which only one can be written a step."""
 
     update: dict[str, Any]
-    parked: dict[str, Any]
+    deferred: dict[str, Any]
 
 
 class _Input(dict[str, Any]):
@@ -119,13 +114,13 @@ def changes(given: dict[str, Any], final: Mapping[str, Any], channels: Channels)
             continue
         channel, after = shared.get(key), final[key]
         if isinstance(channel, UntrackedValue):
-            # Parking would put it in a checkpoint.
+            # Deferring it would put it in a checkpoint.
             if not channel.guard:
                 result.update[key] = after
         elif channel is None:
             result.update[key] = after
         elif isinstance(channel, _NO_REDUCER):
-            result.parked[key] = after
+            result.deferred[key] = after
         elif key not in before:
             # The child started from nothing, so all that it has is its own.
             if not (channel.is_available() and _is_initial(after)):
@@ -134,14 +129,14 @@ def changes(given: dict[str, Any], final: Mapping[str, Any], channels: Channels)
             result.update[key] = update
         else:
             _logger.warning("No update to %r gives a sub-agent's value; it is overwritten.", key)
-            result.parked[key] = {OVERWRITE: after}
+            result.deferred[key] = {OVERWRITE: after}
     return result
 
 
-def overwritten(parked: Any) -> Any:
-    """The value that a key has once `parked` is written to it."""
-    is_wrapped = isinstance(parked, dict) and parked.keys() == {OVERWRITE}
-    return parked[OVERWRITE] if is_wrapped else parked
+def overwritten(deferred: Any) -> Any:
+    """The value that a key has once `deferred` is written to it."""
+    is_wrapped = isinstance(deferred, dict) and deferred.keys() == {OVERWRITE}
+    return deferred[OVERWRITE] if is_wrapped else deferred
 
 
 def _update(channel: _Channel, before: Any, after: Any, partial: bool) -> Any:

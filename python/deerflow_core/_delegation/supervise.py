@@ -12,9 +12,9 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 
 from deerflow_core._core.background import background_loop
 from deerflow_core._delegation import workers
-from deerflow_core._delegation.unwind import cancelled_with_run
 from deerflow_core._delegation.wakeup import waker_for
-from deerflow_core._host.pregel import is_invalid_resume
+from deerflow_core._host.exits import cancelled_with_run
+from deerflow_core._host.node import is_invalid_resume
 from deerflow_core._native import Supervisor, Ticket
 
 __all__ = [

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
 
+from deerflow_core._host.threads import silence_if_destroyed
 from deerflow_core._native import Mailbox, Ticket
 
 
@@ -46,12 +47,10 @@ class Waker:
         """Cancels `task`, and lets it end in its own time without a word."""
         task.cancel()
         self._abandoned.add(task)
-        task.add_done_callback(self._bury)
-        # As asyncio does for tasks that its caller cannot reach: the loop may close first.
-        with suppress(AttributeError):
-            task._log_destroy_pending = False  # type: ignore[attr-defined]
+        task.add_done_callback(self._forget_task)
+        silence_if_destroyed(task)
 
-    def _bury(self, task: asyncio.Task[None]) -> None:
+    def _forget_task(self, task: asyncio.Task[None]) -> None:
         self._abandoned.discard(task)
         if not task.cancelled():
             task.exception()

@@ -119,6 +119,11 @@ class Redactor(_native.Redactor):
         """
         return RedactStream(self)
 
+    @property
+    def _has_detectors(self) -> bool:
+        """Whether it calls Python code, which may be slow."""
+        return bool(self._options.detectors)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return copyreg.__newobj__, (type(self),), self.__dict__  # type: ignore[attr-defined]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, hook_config
 
 from deerflow_core._core.steps import adrive, drive
 from deerflow_core._fusion.members import NODE_HOOKS, WRAP_HOOKS
@@ -42,16 +42,15 @@ def stack_class(
     return types.new_class(cls.__name__, (cls,), exec_body=lambda body: body.update(namespace))
 
 
-def _node_forms(hook: str, jumps: tuple[str, ...]) -> _Forms:
+def _node_forms(hook: str, jumps: tuple[Any, ...]) -> _Forms:
     def run(self: Any, state: Any, runtime: Any) -> Any:
         return drive(self._stack.nodes[hook].steps(state, runtime))
 
     async def arun(self: Any, state: Any, runtime: Any) -> Any:
         return await adrive(self._stack.nodes[hook].steps(state, runtime))
 
-    for form in (run, arun):
-        form.__can_jump_to__ = list(jumps)  # type: ignore[union-attr]
-    return run, arun
+    declare = hook_config(can_jump_to=list(jumps))
+    return declare(run), declare(arun)
 
 
 def _wrap_forms(hook: str) -> _Forms:

@@ -1,23 +1,29 @@
 """Any list of middleware, run as one."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from langchain.agents.middleware import AgentMiddleware
 
-from deerflow_core._core.middleware import Guard
-from deerflow_core._core.policy import Policy
+from deerflow_core._core.middleware import GuardMiddleware
+from deerflow_core._core.setup import RunSetup
+from deerflow_core._core.stage import Middleware, StageFactory
 from deerflow_core._errors import ConfigError
 from deerflow_core._fusion.classes import stack_class, written_class
-from deerflow_core._fusion.members import Member, describe, describe_layer, merge_schemas
+from deerflow_core._fusion.members import (
+    Member,
+    as_layer,
+    describe,
+    describe_internal,
+    merge_schemas,
+)
 from deerflow_core._fusion.nodes import Node
 from deerflow_core._fusion.timings import Stopwatch, Timing
 from deerflow_core._fusion.tracing import shared_policy
 from deerflow_core._fusion.wraps import Chain
 from deerflow_core._native import Plan
-
-Middleware = AgentMiddleware[Any, Any, Any]
 
 
 class _Options(NamedTuple):
@@ -70,11 +76,6 @@ class Dispatcher(AgentMiddleware[Any, Any, Any]):
         self._dispatch_options = _Options(
             listed, timings, name, self.state_schema, self.trace_policy
         )
-        self.middleware = tuple(
-            member
-            for one in listed
-            for member in (one.middleware if isinstance(one, Dispatcher) else (one,))
-        )
         self.tools = [tool for one in (self, *listed) for tool in getattr(one, "tools", ())]
         self.transformers = tuple(t for one in (self, *listed) for t in one.transformers)
         self._compile_stack()
@@ -101,19 +102,38 @@ class Dispatcher(AgentMiddleware[Any, Any, Any]):
             raise ConfigError(f"{self.name} is not measuring its hooks. Pass timings=True.")
         return self._stack.stopwatch.read(reset)
 
-    def _outer_layers(self) -> Sequence[Any]:
-        """Objects with the four wrap hooks, to go outside every member."""
-        guards = [one for one in self.middleware if isinstance(one, Guard)]
-        return [Policy(guards)] if guards and len(self.middleware) > 1 else ()
+    def _internal_guards(self) -> tuple[Sequence[StageFactory], Sequence[StageFactory]]:
+        """The guards to add outside every member, and those to add inside them."""
+        guards = [one for one in self.middleware if isinstance(one, GuardMiddleware)]
+        return [RunSetup(guards)] if guards and len(self.middleware) > 1 else [], []
+
+    def _judges(self) -> list[StageFactory]:
+        """The guards that judge tool calls and are not listed in `middleware`."""
+        members = self._stack.members
+        return [one.guard for one in members if one.guard and one.internal and one.role == "judge"]
+
+    def _with_members(self, change: Callable[[Middleware], Middleware]) -> Self:
+        """This dispatcher, or a copy if `change` replaces any member."""
+        options = self._dispatch_options
+        listed = tuple(map(change, options.listed))
+        if listed == options.listed:
+            return self
+        changed = copy.copy(self)
+        changed._dispatch_options = options._replace(listed=listed)
+        changed._compile_stack()
+        return changed
 
     def _compile_stack(self) -> None:
         options, cls = self._dispatch_options, written_class(type(self))
-        members = [describe_layer(layer) for layer in self._outer_layers()]
+        self.middleware = tuple(flattened(options.listed))
+        outer, inner = self._internal_guards()
+        members = list(map(describe_internal, outer))
         own = describe(self, cls, Dispatcher)
         if own.methods:
             members.append(replace(own, trace_policy=options.trace_policy))
         for one in options.listed:
             members += one._stack.members if isinstance(one, Dispatcher) else [describe(one)]
+        members += map(describe_internal, inner)
         plan = Plan(members)
         schema = merge_schemas((options.state_schema, *(m.state_schema for m in options.listed)))
         stopwatch = Stopwatch() if options.timings else None
@@ -122,7 +142,7 @@ class Dispatcher(AgentMiddleware[Any, Any, Any]):
         for hook, order, _ in nodes:
             stack.nodes[hook] = Node(hook, [members[index] for index in order], schema, stopwatch)
         for hook, groups in wraps:
-            layers = [_layer([members[index] for index in group]) for group in groups]
+            layers = [as_layer([members[index] for index in group], hook) for group in groups]
             for form in (hook, f"a{hook}"):
                 stack.chains[form] = Chain(form, layers, stopwatch)
         self.__class__ = stack_class(
@@ -173,7 +193,8 @@ def _checked(middleware: Iterable[Middleware]) -> tuple[Middleware, ...]:
     return listed
 
 
-def _layer(group: list[Member]) -> Member:
-    if len(group) == 1:
-        return group[0]
-    return describe_layer(group[0].source._fuse([member.source for member in group]), group)
+def flattened(middleware: Iterable[Middleware]) -> list[Middleware]:
+    """The same middleware, with each dispatcher's members in its place."""
+    return [
+        m for one in middleware for m in (one.middleware if isinstance(one, Dispatcher) else [one])
+    ]

@@ -18,7 +18,7 @@ from langgraph.errors import InvalidUpdateError
 from langgraph.graph import add_messages
 from langgraph.types import Command, Overwrite, Send
 
-from deerflow_core._host.pregel import OVERWRITE, Channels, Writes, fix_message_ids, writes_of
+from deerflow_core._host.graph import OVERWRITE, Channels, PendingWrites, fix_message_ids, writes_of
 
 Channel = BaseChannel[Any, Any, Any]
 
@@ -49,12 +49,12 @@ def overwrite(channel: Channel, value: Any) -> Any:
     return Overwrite(value) if channel.is_available() else value
 
 
-def parse(result: Any) -> tuple[Writes, list[Any], Command[Any] | None]:
+def parse(result: Any) -> tuple[PendingWrites, list[Any], Command[Any] | None]:
     """A hook's result as writes, `goto` targets, and any command for the parent graph."""
     if isinstance(result, dict):
         return list(result.items()), [], None
     several = isinstance(result, list | tuple) and any(isinstance(r, Command) for r in result)
-    writes: Writes = []
+    writes: PendingWrites = []
     goto: list[Any] = []
     for part in result if several else [result]:
         if isinstance(part, Send):
@@ -81,12 +81,12 @@ class Draft:
     def __init__(self, channels: Channels, state: Mapping[str, Any]) -> None:
         self.channels = channels
         self.state = dict(state)
-        self.updates: list[Writes] = []
+        self.updates: list[PendingWrites] = []
         self.goto: list[Any] = []
         self._copies: dict[str, Channel] = {}
         self._transient = [key for key in state if is_transient(channels.get(key))]
 
-    def add(self, writes: Writes, *, seen: bool = True) -> None:
+    def add(self, writes: PendingWrites, *, seen: bool = True) -> None:
         """Takes a hook's writes. Unless they will be `seen`, `state` may be left behind."""
         known, plain = [], not self._transient
         for write in writes:
@@ -99,7 +99,7 @@ class Draft:
             self._apply(known)
         self.updates.append(known)
 
-    def _apply(self, writes: Writes) -> None:
+    def _apply(self, writes: PendingWrites) -> None:
         fix_message_ids(self.channels, writes)
         step: dict[str, list[Any]] = {key: [] for key in self._transient}
         for key, value in writes:

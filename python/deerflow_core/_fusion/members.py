@@ -1,7 +1,7 @@
 """What a dispatcher knows of each middleware, found as `create_agent` finds it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import (
     Annotated,
@@ -18,48 +18,51 @@ from langchain.agents.middleware import AgentMiddleware, TracePolicy
 from langchain.agents.middleware.types import OmitFromSchema
 from typing_extensions import TypedDict
 
+from deerflow_core._core.layer import Layer
+from deerflow_core._core.middleware import GuardMiddleware, overridden_forms
+from deerflow_core._core.stage import StageFactory
 from deerflow_core._fusion.tracing import shared_policy
+from deerflow_core._host.agent_factory import declared_jumps
 
 NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
-WRAP_HOOKS = {"wrap_model_call": "model", "wrap_tool_call": "tool"}
+WRAP_HOOKS = ("wrap_model_call", "wrap_tool_call")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Member:
     """One middleware or layer. The native plan reads the fields up to `wraps`."""
 
     name: str
-    internal: bool
-    stage: str | None
+    internal: bool = False
+    role: str | None = None
+    kind: str | None = None
     nodes: dict[str, list[str]] = field(default_factory=dict)
     """The node hooks that it has, and the jumps that each declares."""
     wraps: dict[str, bool] = field(default_factory=dict)
-    """The wrap hooks that it has, and whether each is native."""
+    """The wrap hooks that it has, and whether each runs as stages in a shared layer."""
     methods: dict[str, Callable[..., Any]] = field(default_factory=dict)
     """Its bound hooks by name. A node hook may lack its sync or its async form."""
     trace_policy: TracePolicy | None = None
-    source: Any = None
+    guard: StageFactory | None = None
 
 
 def describe(middleware: Any, cls: type | None = None, base: type = AgentMiddleware) -> Member:
     """The hooks in which the middleware's class, or else `cls`, differs from `base`."""
     owner = cls or middleware.__class__
-    # Anyone's class may have a `_stage` of its own.
-    stage = getattr(owner, "_stage", None) if hasattr(owner, "_native_hook") else None
-    member = Member(
-        middleware.name, False, stage, trace_policy=middleware.trace_policy, source=middleware
-    )
+    member = Member(name=middleware.name, trace_policy=middleware.trace_policy)
+    if is_guard := isinstance(middleware, GuardMiddleware):
+        member = replace(member, role=middleware._role, kind=middleware._kind, guard=middleware)
     for hook in (*NODE_HOOKS, *WRAP_HOOKS):
         forms = (hook, f"a{hook}")
         own = {f: getattr(owner, f) for f in forms if getattr(owner, f) is not getattr(base, f)}
         if not own:
             continue
         if hook in WRAP_HOOKS:
-            member.wraps[hook] = bool(stage and middleware._native_hook(WRAP_HOOKS[hook]))
+            member.wraps[hook] = is_guard and not overridden_forms(middleware, hook)
             # LangChain's own form raises the error that explains what is missing.
             own = {form: own.get(form, getattr(AgentMiddleware, form)) for form in forms}
         else:
-            declared = (f.__can_jump_to__ for f in own.values() if hasattr(f, "__can_jump_to__"))
+            declared = (jumps for f in own.values() if (jumps := declared_jumps(f)) is not None)
             member.nodes[hook] = list(next(declared, ()))
         for form, function in own.items():
             member.methods[form] = (
@@ -68,16 +71,21 @@ def describe(middleware: Any, cls: type | None = None, base: type = AgentMiddlew
     return member
 
 
-def describe_layer(layer: Any, guards: Sequence[Member] = ()) -> Member:
-    """A plain object with the four wrap hooks, which may stand for several `guards`."""
-    forms = [prefix + hook for hook in WRAP_HOOKS for prefix in ("", "a")]
+def describe_internal(guard: StageFactory) -> Member:
+    """A guard that is not a middleware, and that a dispatcher adds for itself."""
+    wraps = dict.fromkeys(WRAP_HOOKS, True)
+    return Member(name=guard.name, internal=True, role=guard._role, wraps=wraps, guard=guard)
+
+
+def as_layer(group: Sequence[Member], hook: str) -> Member:
+    """One of the plan's layers: a middleware with its own hook, or the stages of some guards."""
+    if not group[0].wraps[hook]:
+        return group[0]
+    layer = Layer([member.guard for member in group if member.guard])
     return Member(
-        " + ".join(guard.name for guard in guards) or getattr(layer, "name", type(layer).__name__),
-        internal=True,
-        stage=None,
-        wraps=dict.fromkeys(WRAP_HOOKS, False),
-        methods={form: getattr(layer, form) for form in forms},
-        trace_policy=shared_policy([guard.trace_policy for guard in guards]),
+        name=" + ".join(member.name for member in group if member.name),
+        methods={form: getattr(layer, form) for form in (hook, f"a{hook}")},
+        trace_policy=shared_policy([one.trace_policy for one in group if not one.internal]),
     )
 
 

@@ -19,7 +19,8 @@ from deerflow_core._fusion.draft import Draft, parse
 from deerflow_core._fusion.members import Member
 from deerflow_core._fusion.timings import Stopwatch
 from deerflow_core._fusion.tracing import node_span
-from deerflow_core._host import pregel
+from deerflow_core._host import graph
+from deerflow_core._host.node import RunningNode, as_node
 
 # Outside a graph, where there is no recursion limit.
 _MAX_HOOKS = 10_000
@@ -69,10 +70,10 @@ class Node:
         if len(hooks) == 1:
             return (yield Either(*hooks[0], state, runtime))
         config = _config()
-        channels = pregel.channels(config)
-        task = pregel.Task(config) if channels else None
+        channels = graph.channels(config)
+        running = RunningNode(config) if channels else None
         draft = Draft(channels or self._own_channels(state), state)
-        position = resume.replay(task, draft, self._names) if task else 0
+        position = resume.replay(running, draft, self._names) if running else 0
         counts = None
         try:
             while True:
@@ -93,17 +94,17 @@ class Node:
                 if following == len(hooks):
                     return draft.result()
                 position = following
-                if task:
-                    counts = task.end_part()
+                if running:
+                    counts = running.end_part()
                 if position == 0:
-                    self._check_limit(draft, task)
+                    self._check_limit(draft, running)
         except (GeneratorExit, ParentCommand):
             raise
         except BaseException:
-            if task and counts:
+            if running and counts:
                 # A graph that is shutting down takes no more writes. The hook's error matters more.
                 with suppress(RuntimeError):
-                    resume.save(task, draft, self._names[position], counts)
+                    resume.save(running, draft, self._names[position], counts)
             raise
 
     def _route(self, position: int, jump: Any, draft: Draft, config: RunnableConfig) -> int:
@@ -125,24 +126,24 @@ class Node:
             return False
         # The edge that closes the agent's loop follows any jump, declared or not.
         has_loop = (
-            "tools" in pregel.node_names(draft.channels) or "structured_response" in draft.state
+            "tools" in graph.node_names(draft.channels) or "structured_response" in draft.state
         )
         return not (self._hook == "after_model" and has_loop and self._is_first(draft, config))
 
     def _is_first(self, draft: Draft, config: RunnableConfig) -> bool:
         """Whether no middleware ahead of the dispatcher in the agent's list has this hook."""
-        peers = (n for n in pregel.node_names(draft.channels) if n.endswith(f".{self._hook}"))
+        peers = (n for n in graph.node_names(draft.channels) if n.endswith(f".{self._hook}"))
         first = next(peers, None)
         return first is None or first == config.get("metadata", {}).get("langgraph_node")
 
-    def _check_limit(self, draft: Draft, task: pregel.Task | None) -> None:
-        if len(draft.updates) > (task.steps_left if task else _MAX_HOOKS):
+    def _check_limit(self, draft: Draft, running: RunningNode | None) -> None:
+        if len(draft.updates) > (running.steps_left if running else _MAX_HOOKS):
             raise GraphRecursionError(
                 f'Recursion limit reached: a {self._hook} hook keeps jumping to "model", '
                 "which runs these hooks again."
             )
 
-    def _own_channels(self, state: Mapping[str, Any]) -> pregel.Channels:
+    def _own_channels(self, state: Mapping[str, Any]) -> graph.Channels:
         """The members' reducers, for a hook that is called outside a graph, as a test might."""
         specs = StateGraph(self._schema).channels
         return {
@@ -161,7 +162,7 @@ def _config() -> RunnableConfig:
 def _callers(member: Member, hook: str) -> _Hook:
     """Both forms of a hook as functions of `(state, runtime)`, whatever it was written to take."""
     function, afunction = member.methods.get(hook), member.methods.get(f"a{hook}")
-    node = pregel.as_node(function, afunction)
+    node = as_node(function, afunction)
     # The usual signature needs nothing from the graph.
     usual = list(inspect.signature(function or afunction).parameters)[1:] == ["runtime"]  # type: ignore[arg-type]
 

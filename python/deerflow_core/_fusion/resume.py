@@ -12,12 +12,13 @@ from langgraph.types import Overwrite
 
 from deerflow_core._errors import StateError
 from deerflow_core._fusion.draft import Draft, is_replaced, overwrite
-from deerflow_core._host.pregel import OVERWRITE, Task, Writes
+from deerflow_core._host.graph import OVERWRITE, PendingWrites
+from deerflow_core._host.node import RunningNode
 
 VERSION = 1
 
 
-def save(task: Task, draft: Draft, stopped_at: str, counts: list[int]) -> None:
+def save(node: RunningNode, draft: Draft, stopped_at: str, counts: list[int]) -> None:
     """Records `draft`, and that the member named `stopped_at` runs next."""
     channels = draft.channels
     # Untracked values are never stored, and often cannot be.
@@ -35,7 +36,7 @@ def save(task: Task, draft: Draft, stopped_at: str, counts: list[int]) -> None:
         for key, _ in update
         if not is_replaced(channels[key]) and not isinstance(channels[key], Topic)
     }
-    task.leave_note(
+    node.leave_note(
         {
             "version": VERSION,
             "next": stopped_at,
@@ -43,14 +44,14 @@ def save(task: Task, draft: Draft, stopped_at: str, counts: list[int]) -> None:
             "updates": updates,
             "goto": draft.goto,
             "reduced": reduced,
-            "caller_writes": len(task.caller_writes()),
+            "caller_writes": len(node.caller_writes()),
         }
     )
 
 
-def replay(task: Task, draft: Draft, names: Sequence[str]) -> int:
-    """Brings `draft` and `task` to where the last attempt stopped. Returns that hook's position."""
-    for note in reversed(task.notes()):
+def replay(node: RunningNode, draft: Draft, names: Sequence[str]) -> int:
+    """Brings `draft` and `node` to where the last attempt stopped. Returns that hook's position."""
+    for note in reversed(node.notes()):
         if note.get("version") != VERSION:
             raise StateError(
                 f"This run was paused with a journal of version {note.get('version')!r}, and this "
@@ -61,16 +62,16 @@ def replay(task: Task, draft: Draft, names: Sequence[str]) -> int:
     else:
         return 0
     updates = [[(key, value) for key, value in update] for update in note["updates"]]
-    _yield_to_caller(updates, task.caller_writes()[note["caller_writes"] :], note["reduced"], draft)
+    _yield_to_caller(updates, node.caller_writes()[note["caller_writes"] :], note["reduced"], draft)
     for update in updates:
         draft.add(update)
     draft.goto += note["goto"]
-    task.skip_parts(note["counts"])
+    node.skip_parts(note["counts"])
     return names.index(note["next"])
 
 
 def _yield_to_caller(
-    updates: list[Writes], later: Writes, reduced: dict[str, Any], draft: Draft
+    updates: list[PendingWrites], later: PendingWrites, reduced: dict[str, Any], draft: Draft
 ) -> None:
     """Rewrites `updates` so that those of a resuming `Command` count as having come after them."""
     for key in dict(later).keys() & draft.channels.keys():

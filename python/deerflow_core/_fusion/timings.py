@@ -5,7 +5,7 @@ from threading import Lock
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from deerflow_core._core.steps import Call, Either, Steps, adrive, drive
+from deerflow_core._core.steps import Either, Handle, Steps, adrive, drive
 
 
 class Timing(NamedTuple):
@@ -57,7 +57,7 @@ class Stopwatch:
             def wait(inner_request: Any) -> Steps[Any]:
                 since = perf_counter()
                 try:
-                    return (yield Call(handler, inner_request))
+                    return (yield Handle(handler, inner_request))
                 finally:
                     waits.append((since, perf_counter()))
 

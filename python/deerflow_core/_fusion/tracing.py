@@ -6,7 +6,7 @@ from typing import Any
 from langchain.agents.middleware import TracePolicy, omit_payload
 from langsmith import traceable
 
-from deerflow_core._host.pregel import from_agent_factory
+from deerflow_core._host.agent_factory import node_trace_policy, wrap_span_options
 
 _OMIT = TracePolicy(process_inputs=omit_payload, process_outputs=omit_payload)
 
@@ -20,14 +20,12 @@ def shared_policy(policies: Sequence[TracePolicy | None]) -> TracePolicy | None:
 
 def wrap_span(member: Any, form: str, hook: Callable[..., Any]) -> Callable[..., Any]:
     """`hook(request, handler)`, with the span that `create_agent` would give it."""
-    options = from_agent_factory("_wrap_trace_kwargs")(member)
-    span = traceable(name=f"{member.name}.{form}", **options)
-    return span(hook)
+    return traceable(name=f"{member.name}.{form}", **wrap_span_options(member))(hook)
 
 
 def node_span(member: Any, name: str, hook: Callable[..., Any]) -> Callable[..., Any]:
     """`hook(state, runtime)`, with a span in place of the node that it would have had."""
-    policy = from_agent_factory("_node_trace_policy")(member.trace_policy)
+    policy = node_trace_policy(member.trace_policy)
     inputs: Any = policy.process_inputs
     return traceable(
         name=f"{member.name}.{name}",

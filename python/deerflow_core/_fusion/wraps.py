@@ -12,11 +12,9 @@ from langsmith import get_current_run_tree
 from deerflow_core._fusion.members import Member
 from deerflow_core._fusion.timings import Stopwatch
 from deerflow_core._fusion.tracing import wrap_span
-from deerflow_core._host.pregel import from_agent_factory
+from deerflow_core._host.agent_factory import composed_response, is_composed_response
 
 Hook = Callable[[Any, Callable[[Any], Any]], Any]
-# How create_agent carries more than one command.
-_COMPOSED = "_ComposedExtendedModelResponse"
 
 
 class Chain:
@@ -108,7 +106,7 @@ def _take_commands(result: Any, commands: list[Command[Any]]) -> Any:
         if result.command is not None:
             commands.append(result.command)
         return result.model_response
-    if isinstance(result, from_agent_factory(_COMPOSED)):
+    if is_composed_response(result):
         commands += result.commands
         return result.model_response
     return result
@@ -122,4 +120,4 @@ def _with_commands(result: Any, commands: list[Command[Any]]) -> Any:
     if len(commands) == 1:
         return ExtendedModelResponse(response, commands[0])
     # The public type holds one command, and a merged one would hide its messages from streams.
-    return from_agent_factory(_COMPOSED)(response, commands)
+    return composed_response(response, commands)

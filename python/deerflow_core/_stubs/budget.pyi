@@ -1,10 +1,18 @@
 from collections.abc import Sequence
-from typing import TypeAlias, final
+from typing import Literal, TypeAlias, final
 
-__all__ = ["Account"]
+__all__ = ["NOTICE_TOKENS", "Account", "Reservation"]
 
 _Pair: TypeAlias = tuple[int, int]
 _Limits: TypeAlias = Sequence[tuple[str, int, _Pair]]
+
+NOTICE_TOKENS: int
+
+@final
+class Reservation:
+    @property
+    def advice(self) -> tuple[Literal["warn", "close", "stop"], int, int] | None:
+        """What the cap calls for, with the tokens used and the cap. `None` lets the call go on."""
 
 @final
 class Account:
@@ -14,8 +22,14 @@ class Account:
     def limit_tab(self, tab: str, given: _Limits, warn_at: float | None) -> None: ...
     def is_capped(self, tab: str) -> bool: ...
     def recall(self, tab: str, input: int, output: int) -> None: ...
-    def reserve(self, tab: str, model: str, counted: int) -> _Pair | None: ...
-    def settle(
-        self, tab: str, model: str, reserved: _Pair, counted: int | None, used: _Pair | None
+    def is_exhausted(self, tab: str) -> bool: ...
+    def load_memory(self, tab: str, saved: str, *, same_run: bool) -> None: ...
+    def memory(self, tab: str) -> str: ...
+    def estimate(self, tab: str, model: str, counted: int) -> int: ...
+    def reserve(
+        self, tab: str, model: str, counted: int, *, warn_at: float, is_last: bool, is_child: bool
+    ) -> Reservation: ...
+    def finish(
+        self, tab: str, model: str, reservation: Reservation | None, used: _Pair | None
     ) -> None: ...
     def release(self, tab: str, lead: str) -> None: ...

@@ -19,6 +19,26 @@ class Ledger:
     def export(self) -> bytes: ...
 
 @final
+class OpenReceipt:
+    @property
+    def id(self) -> str: ...
+    def close(
+        self,
+        *,
+        agent: str,
+        task: str | None,
+        tool_name: str,
+        tool_call_id: str,
+        status: str,
+        output: object,
+        content: object,
+        verdicts: Sequence[tuple[str, str]],
+        output_ref: str | None,
+        children: Sequence[str] | None,
+    ) -> tuple[str, dict[str, Any]]:
+        """The line, which hashes `output`, and DeerFlow's form, which hashes `content`."""
+
+@final
 class ReceiptSigner:
     def __new__(cls, key: bytes | None = None) -> ReceiptSigner: ...
     def close(
@@ -38,6 +58,7 @@ class ReceiptSigner:
         output_ref: str | None = None,
         children: Sequence[str] | None = None,
     ) -> str: ...
+    def open(self, args: object) -> OpenReceipt: ...
     def links(self, previous: str | None, lines: Sequence[object]) -> list[str]: ...
     def adopt(self, lines: Sequence[object], agent: str, task: str) -> list[str]: ...
 

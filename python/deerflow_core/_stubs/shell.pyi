@@ -3,7 +3,7 @@ from typing import Literal, Self, TypeAlias
 
 from typing_extensions import disjoint_base
 
-__all__ = ["Classification", "Finding", "ShellClassifier"]
+__all__ = ["Classification", "Finding", "ShellClassifier", "join_argv"]
 
 _Verdict: TypeAlias = Literal["pass", "warn", "block"]
 
@@ -67,3 +67,6 @@ class ShellClassifier:
 
     def _without_passwords(self, command: str) -> str | None: ...
     def _classify_many(self, commands: Sequence[str]) -> list[Classification]: ...
+
+def join_argv(words: Sequence[str]) -> str:
+    """The command line that runs these words."""

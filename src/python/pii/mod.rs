@@ -1,5 +1,6 @@
 //! Bindings for `pii`.
 
+mod conversation;
 mod detector;
 mod redactor;
 mod stream;
@@ -45,6 +46,8 @@ fn changed<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(conversation::redact_for_good, module)?)?;
+    module.add_class::<conversation::Conversation>()?;
     module.add_class::<Redactor>()?;
     module.add_class::<redactor::Span>()?;
     module.add_class::<stream::RedactStream>()?;

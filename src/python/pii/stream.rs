@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use super::redactor::{Span, spans_of};
-use super::vault::lock;
 use super::{Redactor, Vault, boundary};
 use crate::pii::{self, Piece, PiiError};
+use crate::process::lock;
 use crate::text::Text;
 
 /// Redacts a text piece by piece. The outputs, joined, do not depend on how it was cut.

@@ -1,18 +1,15 @@
 //! The placeholders of one conversation.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use super::{ConfigError, Redactor, boundary, changed};
 use crate::pii;
+use crate::process::lock;
 
 /// Nothing that holds a vault's lock waits for the GIL, so it may be taken with or without it.
-pub fn lock(vault: &Mutex<pii::Vault>) -> MutexGuard<'_, pii::Vault> {
-    vault.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 #[pyclass(frozen, module = "deerflow_core._native")]
 pub struct Vault {
     pub inner: Arc<Mutex<pii::Vault>>,
@@ -39,12 +36,9 @@ impl Vault {
         text: &Bound<'py, PyString>,
     ) -> PyResult<Bound<'py, PyString>> {
         let (redactor, given) = (&redactor.inner, boundary::text(text)?);
+        let conversation = pii::Conversation::new(self.inner.clone(), Vec::new(), 0);
         let output = boundary::run(text.py(), given.as_bytes().len(), || {
-            let spans = redactor.find(given.as_str())?;
-            let mut vault = lock(&self.inner);
-            redactor.learn(&given, &spans, &mut vault);
-            let spans = redactor.with_known(given.as_str(), spans, &vault, &|_| true);
-            redactor.apply(&given, &spans, &mut vault)
+            conversation.redact(redactor, None, &given)
         })??;
         changed(text, output.as_deref())
     }

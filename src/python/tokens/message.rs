@@ -1,4 +1,4 @@
-//! Finds what a provider would count in a message. `docs/tokens.md` lists the rules.
+//! Finds what a provider would count in a message. `docs/reference/tokens.md` lists the rules.
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;

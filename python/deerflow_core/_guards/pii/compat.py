@@ -17,7 +17,7 @@ from langgraph.types import Command
 
 from deerflow_core import _native
 from deerflow_core._core import results
-from deerflow_core._core.steps import Blocking, Call, Steps, adrive, drive
+from deerflow_core._core.steps import Blocking, Handle, Steps, adrive, drive
 from deerflow_core._engines.pii import DEFAULT_TYPES, Redactor
 from deerflow_core._errors import ConfigError
 from deerflow_core._guards.pii.cache import Remembered
@@ -102,10 +102,10 @@ class PIIMiddleware(AgentMiddleware[Any, Any, Any]):
     def _model(self, request: ModelRequest[Any], handler: Any) -> Steps[ModelResponse[Any]]:
         request, rewritten = yield from self._work(self._request, request)
         if not self.apply_to_output:
-            response = results.as_response((yield Call(handler, request)))
+            response = results.as_response((yield Handle(handler, request)))
         else:
             with _unstreamed():
-                response = results.as_response((yield Call(handler, request)))
+                response = results.as_response((yield Handle(handler, request)))
             response = yield from self._work(self._response, response)
         # One write with the reply keeps the shape of `updates`. An inner rule's version is later.
         inner = {message.id for message in response.result}
@@ -117,7 +117,7 @@ class PIIMiddleware(AgentMiddleware[Any, Any, Any]):
             # The `tools` stream would show the result before we see it.
             tags = [*(tool.tags or ()), TAG_NOSTREAM]
             request = request.override(tool=tool.model_copy(update={"tags": tags}))
-        result: ToolResult = yield Call(handler, request)
+        result: ToolResult = yield Handle(handler, request)
         if self.apply_to_tool_results:
             edit = partial(results.map_tool_messages, change=self._message)
             result = yield from self._work(edit, result)
@@ -166,14 +166,14 @@ class PIIMiddleware(AgentMiddleware[Any, Any, Any]):
             fields = ["content"]
         else:
             return message
-        scrub = partial(_native.Agent.scrub, self._engine, blocks=True)
+        redact = partial(_native.redact_for_good, self._engine, blocks=True)
         changes = {}
         for name in fields:
             old = getattr(message, name)
             key = hash(old) if isinstance(old, str) else None
             if not old or key in self._clean:
                 continue
-            if (new := scrub(old)) is not old:
+            if (new := redact(old)) is not old:
                 changes[name] = new
             elif key is not None:
                 if len(self._clean) >= _MOST_CLEAN:
@@ -181,7 +181,7 @@ class PIIMiddleware(AgentMiddleware[Any, Any, Any]):
                 self._clean.add(key)
         extra = message.additional_kwargs
         raw = {name: extra[name] for name in RAW_CALLS if name in extra} if extra else None
-        if raw and (new := scrub(raw)) is not raw:
+        if raw and (new := redact(raw)) is not raw:
             changes["additional_kwargs"] = extra | new
         return results.edited(message, **changes) if changes else message
 

@@ -1,10 +1,4 @@
-"""Covers models that are called outside the wrap hooks, such as a summariser's.
-
-Each is a copy whose class is a subclass of its own. So a provider's tools, structured output,
-profile and streaming work as they did, and so do others' `isinstance` checks.
-"""
-
-from __future__ import annotations
+"""Protects models that are called outside the wrap hooks, such as a summariser's."""
 
 import asyncio
 import functools
@@ -12,7 +6,7 @@ import inspect
 import itertools
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
@@ -22,72 +16,73 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables.config import var_child_runnable_config
 
 from deerflow_core import _native
-from deerflow_core._core.layer import FRAME
-from deerflow_core._core.scope import TASK, Scope, open_scope
-from deerflow_core._core.state import PRIVATE, Writes
+from deerflow_core._core.calls import CURRENT_CALL
+from deerflow_core._core.run import CURRENT_TASK, Run, open_run
+from deerflow_core._core.state import PRIVATE, Writes, saved
 from deerflow_core._errors import ConfigError
-from deerflow_core._host import pregel
-
-if TYPE_CHECKING:
-    from deerflow_core._guards.pii.middleware import PIIRedactionMiddleware
-
-GUARD = "_deerflow_guard"
-_SALT = "_deerflow_salt"
-BASE = "_deerflow_base"
+from deerflow_core._guards.pii.placeholders import Placeholders
+from deerflow_core._guards.pii.policy import Policy
+from deerflow_core._host import graph
+from deerflow_core._host.subclasses import attachment_of, copy_as, original_class, subclass_of
 
 
-class ModelCall:
-    """One call of a covered model, with the running thread's placeholders if there is a thread."""
+class ProtectedCall:
+    """One call of a protected model, with the running thread's placeholders, if there is one."""
 
-    def __init__(self, guard: PIIRedactionMiddleware, salt: bytes | None = None) -> None:
+    def __init__(self, guard: Policy, salt: bytes | None = None) -> None:
         self._guard = guard
         self._config = var_child_runnable_config.get() or {}
-        self._channels = pregel.channels(self._config)
+        self._channels = graph.channels(self._config)
         self._node = self._config.get("metadata", {}).get("langgraph_node")
         self._learned = False
-        frame = FRAME.get()
-        self._is_guarded = frame is not None and frame.channels is self._channels
-        self._scope = self._open() if PRIVATE in self._channels else frame and frame.scope
+        call = CURRENT_CALL.get()
+        self._is_guarded = call is not None and call.channels is self._channels
+        run = self._open_run() if PRIVATE in self._channels else call and call.run
+        self._placeholders = run.part(Placeholders) if run else None
         self._vault = (
-            self._scope.tree.vault if self._scope else _native.Vault(salt or os.urandom(16))
+            self._placeholders.vault
+            if self._placeholders
+            else _native.Vault(salt or os.urandom(16))
         )
         # This model has been sent nothing, so no value is spared for the sake of a prompt cache.
-        self._agent = _native.Agent("", "", False, _native.Account(), self._vault)
+        self._conversation = _native.Conversation(self._vault)
 
-    def _open(self) -> Scope:
-        channel, task = self._channels.get("messages"), TASK.get()
+    def _open_run(self) -> Run:
+        channel, task = self._channels.get("messages"), CURRENT_TASK.get()
         messages = channel.get() if channel is not None and channel.is_available() else []
         # Calls that await their results belong to a run that is being resumed.
-        waiting = bool(messages and getattr(messages[-1], "tool_calls", None))
-        is_child = task is not None and task.guarded and task.scope is None
-        history = None if waiting else messages
-        return open_scope(self._channels, self._config, history, child=is_child)
+        is_waiting = bool(messages and getattr(messages[-1], "tool_calls", None))
+        is_child = task is not None and task.is_guarded and task.run is None
+        history = None if is_waiting else messages
+        return open_run(self._channels, self._config, history, is_child=is_child)
 
-    def hide(self, given: Any) -> list[BaseMessage]:
+    def redact(self, given: Any) -> list[BaseMessage]:
         if isinstance(given, PromptValue):
             given = given.to_messages()
-        history, held = _native.History(), len(self._vault)
+        history, known = _native.History(), len(self._vault)
         history.update(convert_to_messages([given] if isinstance(given, str) else given))
-        pipeline = _native.Pipeline(pii=self._guard.redactor)
-        hidden = pipeline.before_model(self._agent, history, ("", False, 0), None, False).messages
-        self._learned |= len(self._vault) > held
-        return hidden
+        self._conversation.redact_request(self._guard.redactor, history)
+        self._learned |= len(self._vault) > known
+        return history.messages()
 
     def restore_calls(self, result: object) -> None:
         """In an agent with no guard, nothing else would give its tools their values."""
         if self._node != "model" or PRIVATE in self._channels or not isinstance(result, LLMResult):
             return
-        guard, agent = self._guard, self._agent
+        guard, conversation = self._guard, self._conversation
         for generation in itertools.chain.from_iterable(result.generations):
-            message = getattr(generation, "message", None)
-            for call in getattr(message, "tool_calls", ()):
-                kept = [t for t in agent.value_types(0) if not guard.may_restore(call["name"], t)]
-                call["args"] = agent.reveal(guard.redactor, call["args"], kept, len(self._vault))
+            for call in getattr(getattr(generation, "message", None), "tool_calls", ()):
+                kept = [
+                    t for t in conversation.count_types() if not guard.may_restore(call["name"], t)
+                ]
+                call["args"] = conversation.restore_for_history(
+                    guard.redactor, call["args"], kept=kept, known=len(self._vault)
+                )
 
     def unsaved(self) -> Writes:
         writes = Writes()
-        if self._scope and PRIVATE in self._channels:
-            self._scope.save_values(self._channels, writes, everything=False)
+        if self._placeholders and PRIVATE in self._channels:
+            self._placeholders.add_unsaved(saved(self._channels, PRIVATE), writes, everything=False)
         return writes
 
     def save(self) -> None:
@@ -99,10 +94,10 @@ class ModelCall:
 
 def send(writes: Writes) -> None:
     if writes:
-        pregel.send(var_child_runnable_config.get() or {}, list(writes.items()))
+        graph.send(var_child_runnable_config.get() or {}, list(writes.items()))
 
 
-def protect(model: BaseChatModel | str, guard: PIIRedactionMiddleware) -> BaseChatModel:
+def protect(model: BaseChatModel | str, guard: Policy) -> BaseChatModel:
     if isinstance(model, str):
         model = init_chat_model(model)
     if not isinstance(model, BaseChatModel):
@@ -114,35 +109,17 @@ def protect(model: BaseChatModel | str, guard: PIIRedactionMiddleware) -> BaseCh
         return model
     if guard_of(model) is not None:
         raise ConfigError("this model is already protected by another PIIRedactionMiddleware")
-    protected = model.model_copy()
-    object.__setattr__(protected, "__class__", _protected_class(type(model)))
-    private = (model.__pydantic_private__ or {}) | {GUARD: guard, _SALT: os.urandom(16)}
-    object.__setattr__(protected, "__pydantic_private__", private)
-    return protected
+    return copy_as(model, _protected_class(type(model)), (guard, os.urandom(16)))
 
 
 def unprotected(model: BaseChatModel) -> BaseChatModel:
     """A protected model as it was."""
-    plain = model.model_copy()
-    object.__setattr__(plain, "__class__", vars(type(model))[BASE])
-    private = {k: v for k, v in _private(model).items() if k not in (GUARD, _SALT)}
-    object.__setattr__(plain, "__pydantic_private__", private or None)
-    return plain
+    return copy_as(model, original_class(model), None)
 
 
-def _private(model: object) -> dict[str, Any]:
-    return getattr(model, "__pydantic_private__", None) or {}
-
-
-def guard_of(model: object) -> Any:
-    return _private(model).get(GUARD)
-
-
-def subclass_of(base: type, methods: dict[str, Any]) -> type:
-    names = {"__module__": base.__module__, "__qualname__": base.__qualname__}
-    subclass: type = type(base)(base.__name__, (base,), names | methods)
-    setattr(subclass, BASE, base)
-    return subclass
+def guard_of(model: object) -> Policy | None:
+    guard: Policy | None = (attachment_of(model) or (None,))[0]
+    return guard
 
 
 @functools.cache
@@ -155,19 +132,23 @@ def _protected_class(base: type[BaseChatModel]) -> type:
     for name in ("invoke", "ainvoke", "get_num_tokens_from_messages"):
         if getattr(base, name) is not getattr(BaseChatModel, name):
             entries.append(name)
-    methods = {name: _hiding(name, getattr(base, name)) for name in entries}
+    methods = {name: _redacting(name, getattr(base, name)) for name in entries}
     return subclass_of(base, methods | {"__reduce_ex__": reduce})
 
 
-def _hiding(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+def _redacting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     """`method`, with values hidden in its first argument."""
     first = list(inspect.signature(getattr(BaseChatModel, name)).parameters)[1]
 
-    def prepare(model: Any, args: Sequence[Any], options: dict[str, Any]) -> tuple[ModelCall, Any]:
-        call = ModelCall(guard_of(model), _private(model)[_SALT])
+    def prepare(
+        model: Any, args: Sequence[Any], options: dict[str, Any]
+    ) -> tuple[ProtectedCall, Any]:
+        call = ProtectedCall(*attachment_of(model))
         given = args[0] if args else options.pop(first)
-        hidden = list(map(call.hide, given)) if name.endswith("generate") else call.hide(given)
-        return call, (model, hidden, *args[1:])
+        redacted = (
+            list(map(call.redact, given)) if name.endswith("generate") else call.redact(given)
+        )
+        return call, (model, redacted, *args[1:])
 
     def called(self: Any, *args: Any, **options: Any) -> Any:
         call, args = prepare(self, args, options)

@@ -1,21 +1,17 @@
 """A model's reply as people see it: its own values hidden if asked, and the thread's put back."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain.agents.middleware.types import ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel
 
+from deerflow_core import _native
 from deerflow_core._core import results
-from deerflow_core._core.scope import Scope
-
-if TYPE_CHECKING:
-    from deerflow_core._guards.pii.middleware import PIIRedactionMiddleware
+from deerflow_core._guards.pii.policy import Policy
 
 SECRET = "secret"
 # Where providers repeat a reply's tool calls, and its text.
@@ -25,20 +21,36 @@ _ARGUMENTS = frozenset({"args", "arguments", "input"})
 
 
 class Reply:
-    """Edits one reply. A value learned after this object was made is never put back."""
+    """Edits one reply.
 
-    def __init__(self, guard: PIIRedactionMiddleware, scope: Scope, *, restores: bool) -> None:
-        self.redactor = guard.redactor
-        self.redacts = guard.redact_output
+    Args:
+        withheld: The types whose values a tool of this name does not get.
+        known: How many values the vault held before the reply. Later ones are never put back.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        conversation: _native.Conversation,
+        withheld: Callable[[str], list[str]],
+        *,
+        known: int,
+        restores: bool,
+    ) -> None:
+        self.redactor = policy.redactor
+        self.redacts = policy.redact_output
         self.restores = restores
-        self.scope = scope
-        self.known = len(scope.tree.vault)
-        self._guard = guard
-        self._native = scope.native
+        self._conversation = conversation
+        self._withheld = withheld
+        self._known = known
 
     def kept_from(self, tool_name: str) -> list[str]:
         """The types that stay hidden in a call of this tool."""
-        return [SECRET, *self._guard._types_withheld(self.scope, tool_name)]
+        return [SECRET, *self._withheld(tool_name)]
+
+    def restore(self, text: str, kept: list[str], *, json: bool = False) -> str:
+        """`text` with its values back, except those of the `kept` types."""
+        return self._conversation.restore(text, kept=kept, known=self._known, json=json)
 
     def response(self, response: ModelResponse[Any]) -> ModelResponse[Any]:
         messages = [self._message(message) for message in response.result]
@@ -47,21 +59,24 @@ class Reply:
     def structured(self, value: Any) -> Any:
         def field(key: object, text: Any) -> Any:
             if self.redacts:
-                (text,) = self._native.scrub(self.redactor, {key: text}).values()
-            return self._native.restore(text, [SECRET], self.known) if self.restores else text
+                (text,) = _native.redact_for_good(self.redactor, {key: text}).values()
+            return self.restore(text, [SECRET]) if self.restores else text
 
         return _map_fields(value, field)
 
     def arguments(self, tool_name: str, arguments: Any) -> Any:
         """The model's own values get placeholders here, so that the tool still gets them."""
         if self.redacts:
-            arguments = self._native.hide(self.redactor, arguments)
-        return self._reveal(arguments, self.kept_from(tool_name))
+            arguments = self._conversation.redact(self.redactor, arguments)
+        return self._restore_for_history(arguments, self.kept_from(tool_name))
 
-    def _reveal(self, value: Any, kept: list[str]) -> Any:
+    def _restore_for_history(self, value: Any, kept: list[str]) -> Any:
+        """Restores only those values that the next request will be able to redact again."""
         if not self.restores:
             return value
-        return self._native.reveal(self.redactor, value, kept, self.known)
+        return self._conversation.restore_for_history(
+            self.redactor, value, kept=kept, known=self._known
+        )
 
     def _message(self, message: BaseMessage) -> BaseMessage:
         fields: dict[str, Any] = {}
@@ -69,7 +84,9 @@ class Reply:
             fields = self._redacted(message)
         if isinstance(message, AIMessage):
             content = fields.get("content", message.content)
-            fields["content"] = map_text(content, lambda text: self._reveal(text, [SECRET]))
+            fields["content"] = map_text(
+                content, lambda text: self._restore_for_history(text, [SECRET])
+            )
             fields["tool_calls"] = [
                 call | {"args": self.arguments(call["name"], call["args"])}
                 for call in message.tool_calls
@@ -80,23 +97,27 @@ class Reply:
     def _redacted(self, message: BaseMessage) -> dict[str, Any]:
         def block(value: Any) -> Any:
             is_call = isinstance(value, dict) and not _ARGUMENTS.isdisjoint(value)
-            return hide(value) if is_call else self._native.scrub(self.redactor, value, blocks=True)
+            return (
+                redact(value)
+                if is_call
+                else _native.redact_for_good(self.redactor, value, blocks=True)
+            )
 
-        def hide(value: Any) -> Any:
-            return self._native.hide(self.redactor, value, blocks=True)
+        def redact(value: Any) -> Any:
+            return self._conversation.redact(self.redactor, value, blocks=True)
 
         content = message.content
         fields: dict[str, Any] = {
             "content": block(content) if isinstance(content, str) else list(map(block, content))
         }
         if isinstance(message, AIMessage):
-            edits = dict.fromkeys(RAW_CALLS, hide) | dict.fromkeys(_RAW_TEXT, block)
+            edits = dict.fromkeys(RAW_CALLS, redact) | dict.fromkeys(_RAW_TEXT, block)
             edits["parsed"] = self.structured
             fields["additional_kwargs"] = {
                 key: edits[key](value) if key in edits else value
                 for key, value in message.additional_kwargs.items()
             }
-            fields["invalid_tool_calls"] = hide(message.invalid_tool_calls)
+            fields["invalid_tool_calls"] = redact(message.invalid_tool_calls)
             fields["response_metadata"] = without_tokens(message.response_metadata)
         return fields
 

@@ -3,7 +3,6 @@
 Since that is done at the source, every form of the stream is covered, and so is a server's client.
 """
 
-import copy
 import json
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -17,7 +16,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from deerflow_core import _native
 from deerflow_core._errors import PIIBlockedError
 from deerflow_core._guards.pii.reply import SECRET, Reply, without_tokens
-from deerflow_core._host import pregel
+from deerflow_core._host.callbacks import with_filtered_messages
 
 # The config that a running call was given, and the one that it had before.
 _SWAPPED: ContextVar[tuple[RunnableConfig, RunnableConfig] | None] = ContextVar(
@@ -39,22 +38,10 @@ def intercept(reply: Reply) -> None:
     callbacks = config.get("callbacks")
     if not isinstance(callbacks, BaseCallbackManager):
         return
-    kind, protocol_kind = pregel.message_streamers()
-    stand_ins: dict[int, list[Any]] = {}
-    for handler in callbacks.handlers:
-        if isinstance(handler, protocol_kind):
-            # Unheard by this handler, the reply comes whole and edited at the step's end.
-            stand_ins[id(handler)] = []
-        elif isinstance(handler, kind):
-            edited = copy.copy(handler)
-            edited.stream = _Filter(reply, handler.stream)
-            edited.run_inline = not reply.scope.native.calls_host(reply.redactor)
-            stand_ins[id(handler)] = [edited]
-    if not stand_ins:
+    inline = not reply.redactor._has_detectors
+    callbacks = with_filtered_messages(callbacks, lambda put: _Filter(reply, put), inline=inline)
+    if callbacks is None:
         return
-    callbacks = callbacks.copy()
-    for handlers in (callbacks.handlers, callbacks.inheritable_handlers):
-        handlers[:] = [new for old in handlers for new in stand_ins.get(id(old), [old])]
     swapped: RunnableConfig = {**config, "callbacks": callbacks}
     _SWAPPED.set((swapped, config))
     var_child_runnable_config.set(swapped)
@@ -208,10 +195,9 @@ class _Message:
         return _Lane([_Whole(edit)])
 
     def _restoring(self, stages: list[Any], kept: list[str], *, json: bool) -> _Lane:
-        native, known = self._reply.scope.native, self._reply.known
         # With an empty vault, this stage only keeps placeholders in one piece.
         uncut = _native.RestoreStream(_native.Vault(bytes(16)))
-        return _Lane([*stages, uncut], lambda text: native.restore(text, kept, known, json=json))
+        return _Lane([*stages, uncut], lambda text: self._reply.restore(text, kept, json=json))
 
     def _rest(self, last: AIMessageChunk) -> list[AIMessage]:
         """What is still held back, as chunks that end the message."""

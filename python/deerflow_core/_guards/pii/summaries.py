@@ -1,66 +1,54 @@
 """Covers LangChain's and Deep Agents' summarisers, which call a model outside the wrap hooks."""
 
-from __future__ import annotations
-
 import asyncio
 import copy
 import functools
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any
 
 from langchain.agents.middleware import SummarizationMiddleware
 
+from deerflow_core._core.stage import Middleware
 from deerflow_core._core.state import Writes
-from deerflow_core._errors import ConfigError
 from deerflow_core._fusion.dispatcher import Dispatcher
-from deerflow_core._guards.pii.models import BASE, GUARD, ModelCall, send, subclass_of
+from deerflow_core._guards.pii.models import ProtectedCall, send
+from deerflow_core._guards.pii.policy import Policy
+from deerflow_core._host.deep_agents import summary_helper
+from deerflow_core._host.subclasses import (
+    SUMMARY_METHODS,
+    attachment_of,
+    copy_as,
+    original_class,
+    subclass_of,
+)
 
-if TYPE_CHECKING:
-    from deerflow_core._guards.pii.middleware import PIIRedactionMiddleware
 
-T = TypeVar("T")
-
-# Where Deep Agents' summariser keeps one of LangChain's, which makes its model calls.
-_HELPER = "_lc_helper"
-
-
-def cover(middleware: T, guard: PIIRedactionMiddleware) -> T:
-    covered: Any
-    if isinstance(middleware, Dispatcher) and any(map(_summarises, middleware.middleware)):
-        covered, options = copy.copy(middleware), middleware._dispatch_options
-        listed = tuple(cover(one, guard) for one in options.listed)
-        covered._dispatch_options = options._replace(listed=listed)
-        covered.middleware = tuple(cover(one, guard) for one in middleware.middleware)
-        covered._compile_stack()
-        return cast("T", covered)
-    if not _summarises(middleware):
-        return middleware
-    covered = copy.copy(middleware)
+def cover(middleware: Middleware, guard: Policy) -> Middleware:
+    """`middleware`, or for a summariser a copy whose model sees no values."""
+    if isinstance(middleware, Dispatcher):
+        return middleware._with_members(lambda member: cover(member, guard))
     if isinstance(middleware, SummarizationMiddleware):
-        covered.__class__ = _covered_class(vars(type(middleware)).get(BASE, type(middleware)))
-        setattr(covered, GUARD, guard)
-    else:
-        setattr(covered, _HELPER, cover(getattr(middleware, _HELPER), guard))
-    return cast("T", covered)
-
-
-def _summarises(middleware: object) -> bool:
-    return isinstance(getattr(middleware, _HELPER, middleware), SummarizationMiddleware)
+        return copy_as(middleware, _covered_class(original_class(middleware)), guard)
+    if helper := summary_helper(middleware):
+        middleware = copy.copy(middleware)
+        setattr(middleware, helper, cover(getattr(middleware, helper), guard))
+    return middleware
 
 
 @functools.cache
 def _covered_class(base: Any) -> Any:
-    """Hides values before the messages are trimmed and escaped, which could disguise one."""
+    """Redacts before the messages are trimmed and escaped, which could disguise one."""
+    create_name, acreate_name = SUMMARY_METHODS
 
     def create(self: Any, messages: Any, *args: Any, **options: Any) -> Any:
-        hidden = ModelCall(getattr(self, GUARD)).hide(messages)
-        return base._create_summary(self, hidden, *args, **options)
+        redacted = ProtectedCall(attachment_of(self)).redact(messages)
+        return getattr(base, create_name)(self, redacted, *args, **options)
 
     async def acreate(self: Any, messages: Any, *args: Any, **options: Any) -> Any:
-        hidden = await asyncio.to_thread(ModelCall(getattr(self, GUARD)).hide, messages)
-        return await base._acreate_summary(self, hidden, *args, **options)
+        redacted = await asyncio.to_thread(ProtectedCall(attachment_of(self)).redact, messages)
+        return await getattr(base, acreate_name)(self, redacted, *args, **options)
 
     def with_values(self: Any, update: Any) -> Any:
-        writes = ModelCall(getattr(self, GUARD)).unsaved() if update else Writes()
+        writes = ProtectedCall(attachment_of(self)).unsaved() if update else Writes()
         if isinstance(update, dict):
             return update | writes
         send(writes)
@@ -77,13 +65,8 @@ def _covered_class(base: Any) -> Any:
     def reduce(self: Any, protocol: object) -> tuple[Any, ...]:
         return _blank, (base,), vars(self)
 
-    if not (hasattr(base, "_create_summary") and hasattr(base, "_acreate_summary")):
-        raise ConfigError(
-            "deerflow-core cannot keep personal data from this version of "
-            "SummarizationMiddleware. Upgrade deerflow-core."
-        )
     hooks = {"before_model": before_model, "abefore_model": abefore_model}
-    summaries = {"_create_summary": create, "_acreate_summary": acreate}
+    summaries = {create_name: create, acreate_name: acreate}
     return subclass_of(base, hooks | summaries | {"__reduce_ex__": reduce})
 
 

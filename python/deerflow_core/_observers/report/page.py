@@ -202,7 +202,9 @@ def _tokens(report: RunData) -> Iterator[_Html]:
     parts = defaultdict(list)
     for task in report.tasks:
         parts[task.agent].append(vars(task.usage))
-    totals = [(name, f"{len(spent):,}", usage.total(spent)) for name, spent in parts.items()]
+    totals = [
+        (name, f"{len(spent):,}", usage.total(spent).as_record()) for name, spent in parts.items()
+    ]
     totals.sort(key=lambda row: -row[2]["total_tokens"])
     totals.insert(0, ("lead", "", vars(report.lead_usage)))
     most = max(spent["total_tokens"] for _, _, spent in totals)

@@ -60,7 +60,7 @@ class RunReport(RunData):
             started = min((start for start, _ in times), default=0.0)
         last = max([started, run.updated_at, *(end for _, end in times)])
         lead = _usage(run.usage)
-        spent = Usage(**usage.total(map(vars, [lead, *(task.usage for task in tasks)])))
+        spent = Usage(**usage.total(map(vars, [lead, *(task.usage for task in tasks)])).as_record())
         answer = records.last_answer(state.get("messages"))
         return cls(
             run_id=run.id,
@@ -79,7 +79,7 @@ class RunReport(RunData):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain data, in the versioned format of `docs/report.md`."""
+        """The report as plain data, in the versioned format of `docs/reference/report.md`."""
         fault = self._ledger_fault()
         return {
             "format": _FORMAT,
@@ -122,7 +122,7 @@ class RunReport(RunData):
 
 
 def _usage(saved: records.SavedUsage | None) -> Usage:
-    return Usage(**usage.total([dict(saved)] if saved else []))
+    return Usage(**usage.total([dict(saved)] if saved else []).as_record())
 
 
 def _task(saved: records.SavedTask) -> TaskReport:

@@ -1,0 +1,157 @@
+"""A model call and a tool call, as the stages of one layer see them, and what stages decide.
+
+Usually all the guards are in one layer. Other middleware can stand between them, and then each
+layer has a call object of its own. These share their writes, and each knows the one around it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Self
+
+from langchain.agents.middleware.types import ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.messages import BaseMessage, ToolMessage
+
+from deerflow_core import _native
+from deerflow_core._core.events import Verdict
+from deerflow_core._core.results import Content
+from deerflow_core._core.run import Step
+from deerflow_core._core.usage import TokenUsage
+
+
+class Call(Step):
+    """The layer fills in these attributes before any stage runs."""
+
+    request: ModelRequest[Any] | ToolCallRequest
+    stages: _native.Stages
+    roles: frozenset[str]
+    key: object
+    """Stages keep their state for this call under this key, since calls can run in parallel."""
+    outer: Self | None
+    """The same call in the nearest of our layers around this one."""
+
+    def layers(self) -> Iterator[Self]:
+        """This call in each of our layers, from the outermost to this one."""
+        if self.outer is not None:
+            yield from self.outer.layers()
+        yield self
+
+
+CURRENT_CALL: ContextVar[Call | None] = ContextVar("deerflow_core.call", default=None)
+
+
+class ModelCall(Call):
+    """Stages change a request by setting `system`, `tools`, `state` or `model`."""
+
+    is_model_call = True
+    request: ModelRequest[Any]
+    history: _native.History
+    messages: list[Any]
+    """The system message, if there is one, and the request's messages, before any `view`."""
+    request_class: type[ModelRequest[Any]] | None = None
+    is_reconsidered = False
+    stop_reason: StopReason | None = None
+    """Set once a stage has made this the closing turn."""
+    has_inner_layer = False
+    response: ModelResponse[Any] | None = None
+    usage: TokenUsage | None = None
+    """This and `response` stay `None` if the model gave no reply."""
+
+    def __init__(self, request: ModelRequest[Any]) -> None:
+        self.request = request
+        self.system = request.system_message
+        self.tools = request.tools
+        self.state: Any = request.state
+        self.model = request.model
+        # The messages in the graph's state, which other middleware has not trimmed or edited.
+        self.thread: Sequence[BaseMessage] = request.state.get("messages", ())
+
+
+class ToolCall(Call):
+    """Before the tool runs, stages may set `request` and `args`. Then they may edit `messages`."""
+
+    is_model_call = False
+    request: ToolCallRequest
+    is_refused = False
+    is_recorded = False
+    """Whether this layer or one around it has opened a receipt."""
+    error: Exception | None = None
+    messages: list[ToolMessage]
+    """The tool messages of the result. A `Command` may hold several, or none."""
+    own: int | None = None
+    """The index of the message that answers this call."""
+    returned: ToolMessage | None = None
+    """That message as it reached this layer."""
+    whole_content: Content | None = None
+    """Its content before any layer shortened it. Once this is set, the result is checked."""
+    output_ref: str | None = None
+    child_receipts: list[str] | None = None
+
+    def __init__(self, request: ToolCallRequest) -> None:
+        self.request = request
+        self.name: str = request.tool_call["name"]
+        self.id: str = request.tool_call.get("id") or ""
+        # What the tool will get. `request` keeps the arguments as they were written.
+        self.args: dict[str, Any] = request.tool_call["args"]
+        self.verdicts: list[Verdict] = []
+        # These are added to the end of the result, after a large one has been stored.
+        self.notes: list[str] = []
+
+    def report(self, guard: str, verdict: str) -> None:
+        """Adds a guard's verdict to the call's receipt."""
+        self.verdicts.append(event := Verdict(guard, verdict))
+        if self.run.observers:
+            self.run.emit(event)
+
+
+@dataclass(frozen=True)
+class Refuse:
+    """The tool does not run, and the model gets `text` as an error."""
+
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ask:
+    """A person decides, unless another guard refuses the call anyway."""
+
+    reason: str
+    subject: str = "call"
+    """What the question calls the thing to approve."""
+    on_outcome: Callable[[str], None] | None = None
+    """Is told "approved", "edited", "rejected", or "refuse" if nobody was asked."""
+
+
+@dataclass(frozen=True)
+class StopReason:
+    """Why a guard ends a run. `last_words` stand in for the answer if the model gives none."""
+
+    name: str
+    last_words: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice:
+    """The model is told `text`. With a `stop_reason`, this is its closing turn."""
+
+    guard: str
+    name: str
+    text: str
+    stop_reason: StopReason | None = None
+
+
+@dataclass(frozen=True)
+class Stop:
+    """The run ends, and the model is not called."""
+
+    guard: str
+    reason: StopReason
+
+
+@dataclass(frozen=True)
+class Reconsider:
+    """The messages at these indices are viewed again, and then every stage decides again."""
+
+    indices: list[int]

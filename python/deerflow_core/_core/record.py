@@ -1,0 +1,79 @@
+"""A run's entry in graph state, which the report reads. Events keep it up to date."""
+
+import json
+import time
+
+from deerflow_core._core import usage
+from deerflow_core._core.events import Event, GuardActed, ModelUsed
+from deerflow_core._core.state import RUN, Record, Saved, Writes
+from deerflow_core._errors import StateError
+
+
+class RunRecord:
+    """The fields of `deerflow_run`, which `docs/reference/state.md` describes.
+
+    Args:
+        new_id: The id of a run that starts now, or `None` to go on with the saved one.
+    """
+
+    def __init__(self, saved: Saved, new_id: str | None) -> None:
+        run = saved.run
+        # A small piece of JSON for each guard that must remember something between steps.
+        self.memory = _split(run.get("memory") or "{}")
+        if new_id is not None:
+            earlier = usage.total([run["earlier"]] if "earlier" in run else ())
+            run = {
+                "id": new_id,
+                "started_at": time.time(),
+                "earlier": earlier.plus(usage.tree_total(run)).as_record(),
+                "first_receipt": len(saved.receipts.get("lines", ())),
+                "first_value": len(saved.private.get("values", ())),
+            }
+        self.id: str = run["id"]
+        self.started_at: float = run["started_at"]
+        self.first_receipt: int = run["first_receipt"]
+        self.first_value: int = run["first_value"]
+        self.earlier = usage.total([run["earlier"]])
+        self.usage = usage.total([run["usage"]] if "usage" in run else ())
+        self.stop_reason: str | None = run.get("stop_reason")
+        # These two are replaced and never changed in place, since a checkpoint may share them.
+        self.guards: dict[str, dict[str, int]] = run.get("guards", {})
+        self.calls: list[Record] = run.get("calls", [])
+        self._is_written = False
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event, ModelUsed):
+            self.usage = self.usage.plus(event.usage)
+            if event.task is not None:
+                self.calls = [*self.calls, event.as_record()]
+        elif isinstance(event, GuardActed):
+            actions = self.guards.get(event.guard, {})
+            count = actions.get(event.action, 0) + event.times
+            self.guards = self.guards | {event.guard: actions | {event.action: count}}
+
+    def save(self, saved: Record, writes: Writes) -> None:
+        """Adds what differs from the `saved` record to a model step's writes."""
+        update = writes.record(RUN)
+        is_new = saved.get("id") != self.id
+        if is_new:
+            update |= {"id": self.id, "started_at": self.started_at, "tasks": []}
+        if is_new or not self._is_written:
+            self._is_written = True
+            update["earlier"] = self.earlier.as_record()
+            update |= {"first_receipt": self.first_receipt, "first_value": self.first_value}
+        if self.stop_reason != saved.get("stop_reason", ""):
+            update["stop_reason"] = self.stop_reason
+        if self.guards != saved.get("guards"):
+            update["guards"] = self.guards
+        if self.calls:
+            update["calls"] = self.calls
+        update["usage"] = self.usage.as_record()
+        update["memory"] = "{" + ",".join(map('"%s":%s'.__mod__, self.memory.items())) + "}"
+        update["updated_at"] = time.time()
+
+
+def _split(memory: str) -> dict[str, str]:
+    try:
+        return {name: json.dumps(part) for name, part in json.loads(memory).items()}
+    except (ValueError, TypeError, AttributeError):
+        raise StateError(f"The memory of {RUN} in the graph's state has been damaged.") from None

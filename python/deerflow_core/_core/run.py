@@ -1,0 +1,284 @@
+"""One agent's run, and the tasks that it hands to sub-agents.
+
+A `Run` lasts for one invocation, and is rebuilt from the graph's state at the first hook of each.
+Whatever must last longer is saved at each step.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar, cast
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+
+from deerflow_core._core import usage
+from deerflow_core._core.events import LEAD, Event, ModelUsed, Observer, TaskInfo
+from deerflow_core._core.record import RunRecord
+from deerflow_core._core.services import OutputKeeper, Redaction, UsageEstimator
+from deerflow_core._core.state import PRIVATE, RUN, Fields, Record, Saved, Writes, read_state
+from deerflow_core._core.steps import Effect, Once
+from deerflow_core._core.unfinished import UnfinishedCall
+from deerflow_core._host import approvals, graph
+from deerflow_core._native import Ticket
+
+PartT = TypeVar("PartT", bound="Part")
+CURRENT_TASK: ContextVar[Task | None] = ContextVar("deerflow_core.task", default=None)
+
+
+class Part:
+    """Typed state that a guard keeps for the length of a run, and loads in its constructor.
+
+    A part must not keep the run itself. That would be a cycle, and each method is given the run.
+    """
+
+    # Whether `save` is called after tool calls too, and not only after model calls.
+    saves_after_tools: ClassVar[bool] = False
+
+    def __init__(self, run: Run) -> None:
+        """Loads this part's state from `run.saved`, and from the same part of `run.parent`."""
+
+    def recover(self, call: UnfinishedCall) -> None:
+        """Takes in what was saved by one call of a tool step that did not finish."""
+
+    def save(self, step: Step) -> None:
+        """Adds what has changed to `step.writes`."""
+
+    def start_child(self, task: Task) -> None:
+        """Prepares for a sub-agent that is about to start."""
+
+    def absorb(self, result: TaskResult, step: Step) -> None:
+        """Takes back what a sub-agent that has ended leaves for this part."""
+
+
+class Step:
+    """A model call or a tool call, as far as saving state is concerned."""
+
+    run: Run
+    config: RunnableConfig
+    channels: graph.Channels
+    writes: Writes
+    is_model_call: ClassVar[bool]
+
+
+class Run:
+    """One agent's part of a run.
+
+    Attributes:
+        task: The task that this agent works on, or `None` for a lead.
+        parent: The run of the agent that handed out that task.
+        outer_task: For a compiled sub-agent with guards of its own, the task that it works on.
+            Such an agent leads a tree of its own, with its own budget and ledger.
+        resumed: Whether the run began in an earlier invocation.
+        resumed_at: The checkpoint of the tool step at which this invocation began, if it did.
+    """
+
+    def __init__(
+        self,
+        channels: graph.Channels,
+        config: RunnableConfig,
+        messages: Sequence[BaseMessage] | None,
+        task: Task | None,
+    ) -> None:
+        """`messages` is the history at a model hook, and `None` at a tool hook."""
+        self.saved: Saved = read_state(channels)
+        self.task = task
+        self.parent: Run | None = task.parent if task else None
+        self.depth: int = self.parent.depth + 1 if self.parent else 0
+        outer = None if task else CURRENT_TASK.get()
+        self.outer_task = outer if outer and outer.is_compiled else None
+        self.agent = task.info.agent if task else LEAD
+        self.thread_id = config.get("configurable", {}).get("thread_id")
+        self.first_message_id = messages[0].id if messages else None
+        self.resumed = "id" in self.saved.run and (task is not None or _resumes(config, messages))
+        self.resumed_at = graph.current_checkpoint(config) if messages is None else None
+        nonce = os.urandom(12).hex()
+        new_id = task.info.id if task else nonce
+        self.record = RunRecord(self.saved, None if self.resumed else new_id)
+        # Each is the id of the message before it, its name and its text.
+        self.notices: list[list[Any]] = list(self.saved.private.get("notices", ()))
+        self.observers: list[Observer] = self.parent.observers if self.parent else []
+        self.reported_status: str | None = None
+        # Outside a graph there are no channels to tell by.
+        self.has_approvals = not channels or approvals.has_approvals(channels)
+        if channels and self.has_approvals:
+            approvals.verify_edits()
+        # Fields of a tool's message that start with one of these are ours, and cannot be forged.
+        self.reserved_prefixes: tuple[str, ...] = ()
+
+        self.redaction = Redaction()
+        self.outputs = OutputKeeper()
+        self.estimator = UsageEstimator()
+
+        self.recovery = Once()
+        self.lock = threading.RLock()
+        self.parts: list[Part] = []
+        self.parts_that_save: list[Part] = []
+        self._shared_parts: dict[type[Part], Part] = {}
+        self._unfinished: list[UnfinishedCall] = []
+        self._call_keys = map(f"{nonce}:{{}}".format, itertools.count())
+        self._step_writes: tuple[object, Writes] = (None, Writes())
+
+    def part(self, kind: type[PartT]) -> PartT:
+        """This run's one part of this class, which is made at first use."""
+        if kind not in self._shared_parts:
+            with self.lock:
+                if kind not in self._shared_parts:
+                    self._shared_parts[kind] = self.add(kind(self))
+        return cast(PartT, self._shared_parts[kind])
+
+    def add(self, part: PartT) -> PartT:
+        """Has the run call `part`'s methods from now on."""
+        for call in self._unfinished:
+            part.recover(call)
+        self.parts.append(part)
+        if type(part).save is not Part.save:
+            self.parts_that_save.append(part)
+        return part
+
+    def recover(self, calls: Iterable[UnfinishedCall]) -> None:
+        """Shows these calls to each part, also to those that are made later."""
+        with self.lock:
+            for call in calls:
+                self._unfinished.append(call)
+                for part in self.parts:
+                    part.recover(call)
+
+    def emit(self, event: Event) -> list[Effect]:
+        """Tells the record and the observers. Returns what they would like to be waited for."""
+        self.record.apply(event)
+        return notify(self.observers, event) if self.observers else []
+
+    def book(self, used: usage.TokenUsage) -> None:
+        """Counts one of this agent's model calls."""
+        self.emit(ModelUsed(next(self._call_keys), used, self.task.info if self.task else None))
+
+    def step_writes(self, step: object) -> Writes:
+        """A model step's writes. A retry around our hook discards its result, but not these."""
+        if step is None or step != self._step_writes[0]:
+            self._step_writes = (step, Writes())
+        return self._step_writes[1]
+
+
+def notify(observers: Iterable[Observer], event: Event) -> list[Effect]:
+    return [effect for observer in observers if (effect := observer(event)) is not None]
+
+
+def _resumes(config: RunnableConfig, messages: Sequence[BaseMessage] | None) -> bool:
+    """Whether a lead's invocation goes on with the saved run, instead of starting a new one."""
+    if messages is None or (messages and isinstance(messages[-1], ToolMessage)):
+        return True
+    # A hook, a tool or a reviewer may have put a message behind the results, or behind a draft.
+    reply = next((m for m in reversed(messages) if isinstance(m, AIMessage)), None)
+    return graph.written_since_input(config, RUN) and (
+        bool(reply and reply.tool_calls) or graph.is_continued(config)
+    )
+
+
+def open_run(
+    channels: graph.Channels,
+    config: RunnableConfig,
+    messages: Sequence[BaseMessage] | None,
+    *,
+    is_child: bool,
+) -> Run:
+    """This invocation's run. A graph without our keys gets a new one at every hook."""
+    private = channels.get(PRIVATE)
+    holder: list[Run] = private.run_holder if isinstance(private, Fields) else []
+    if not holder:
+        # If parallel tool calls each make one, the first to be appended is used by all.
+        holder.append(Run(channels, config, messages, CURRENT_TASK.get() if is_child else None))
+        if holder[0].task is not None:
+            holder[0].task.run = holder[0]
+    return holder[0]
+
+
+class StopTask(BaseException):
+    """Ends a sub-agent from inside. Retry middleware would swallow an `Exception`."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskLimits:
+    """What one task may use. `warn_at` is a share of each token limit."""
+
+    max_turns: int | None
+    timeout_seconds: float | None
+    tokens: tuple[int | None, int | None, int | None]
+    """The most tokens in all, of input and of output."""
+    warn_at: float | None
+
+
+@dataclass(eq=False, kw_only=True)
+class Task:
+    """One piece of work that a sub-agent does for `parent`."""
+
+    info: TaskInfo
+    parent: Run
+    limits: TaskLimits
+    is_compiled: bool
+    """Whether the user built the sub-agent, so that we know nothing of what is inside."""
+    is_guarded: bool
+    """Whether our guards run inside the sub-agent. If not, a callback counts its model calls."""
+    had_tools: bool
+    ticket: Ticket = field(init=False)
+    is_replayed: bool = False
+    """Whether it was stopped in an earlier invocation, and now only loads its state."""
+    run: Run | None = None
+    """A guarded sub-agent's run. In the middle of a step, this is ahead of `state`."""
+    state: Mapping[str, Any] = field(default_factory=dict)
+    counted_calls: dict[str, Record] = field(default_factory=dict)
+    """The model calls that the callback has counted, by the id of their reply."""
+    _record: RunRecord | None = None
+
+    def check(self, turns_taken: int | None = None) -> None:
+        """Keeps a task that has ended from starting anything, or one with no turn left a turn."""
+        if self.ticket.ended:
+            raise StopTask("abandoned")
+        if self.is_replayed:
+            raise StopTask("replayed")
+        most = self.limits.max_turns
+        if turns_taken is not None and most is not None and turns_taken >= most:
+            raise StopTask("turn_capped")
+
+    def saved(self, key: str) -> Record:
+        """One of our records in the sub-agent's latest state."""
+        record = self.state.get(key)
+        return record if isinstance(record, dict) else {}
+
+    def run_record(self) -> RunRecord:
+        if self.run is not None:
+            return self.run.record
+        run = self.saved(RUN)
+        return self._record or RunRecord(Saved(run, {}, {}), None if "id" in run else self.info.id)
+
+    def forget_run(self) -> None:
+        """Keeps only the run's record. The run refers back to this task, which is a cycle."""
+        self._record, self.run = self.run_record(), None
+
+    def calls(self) -> list[Record]:
+        """The usage of each model call so far, those before a pause included."""
+        return list(self.run_record().calls if self.is_guarded else self.counted_calls.values())
+
+    def usage(self) -> usage.TokenUsage:
+        return self.run_record().usage if self.is_guarded else usage.total(self.calls())
+
+
+@dataclass(kw_only=True)
+class TaskResult:
+    """What a task that has ended hands back. Parts fill in the last three fields."""
+
+    task: Task
+    answer: str
+    stop_reason: str | None
+    receipts: list[str] | None = None
+    execution: Record | None = None
+    notes: list[str] = field(default_factory=list)

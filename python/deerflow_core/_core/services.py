@@ -1,0 +1,67 @@
+"""What guards need from each other. Each service has a default that does nothing.
+
+A guard that provides one puts its own on the run, as its stage starts.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import AIMessage
+
+from deerflow_core import _native
+from deerflow_core._core.state import Writes
+from deerflow_core._core.steps import Steps
+from deerflow_core._core.usage import TokenUsage
+from deerflow_core._errors import PIIBlockedError
+
+
+class Redaction:
+    """Hides personal data as it is hidden from this agent's model."""
+
+    def redact(self, text: str) -> str:
+        return text
+
+    def redact_for_log(self, text: str) -> str:
+        """The same for a log or a report, where a blocked value must not end the run."""
+        try:
+            return self.redact(text)
+        except PIIBlockedError:
+            return "[withheld]"
+
+    def preview(self, text: str, describe: Callable[[str], str]) -> str:
+        """`describe(text)` for a large text. Only the values that it shows are remembered."""
+        return describe(text)
+
+    def page(self, text: str, query: dict[str, Any], max_chars: int) -> str:
+        """One reply of `read_output`."""
+        body, _, status = _native.output_page(text, query, max_chars)
+        return f"{body}\n{status}"
+
+    def relearn(self, load: Callable[[], str], messages: Sequence[Any]) -> Steps[None]:
+        """Learns the values of a stored text whose placeholders stand in `messages`."""
+        yield from ()
+
+
+class OutputKeeper:
+    """Stores text for the model to read back."""
+
+    is_available = False
+
+    def store(self, text: str, runtime: Any) -> Steps[str | None]:
+        """The text's reference, or `None` if it was not stored."""
+        yield from ()
+        return None
+
+    def allow_reading(self, ref: str, writes: Writes) -> None:
+        """Lets this thread read a stored output from now on."""
+
+
+class UsageEstimator:
+    """Counts a model call whose model reported no usage."""
+
+    def estimate(
+        self, request: ModelRequest[Any], history: _native.History, reply: AIMessage | None
+    ) -> Steps[TokenUsage]:
+        yield from ()
+        return TokenUsage()

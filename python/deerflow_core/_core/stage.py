@@ -1,0 +1,135 @@
+"""The guard interface. `docs/architecture.md` shows how to add a guard."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
+
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.messages import BaseMessage
+
+from deerflow_core import _native
+from deerflow_core._core.calls import (
+    Ask,
+    Call,
+    ModelCall,
+    Notice,
+    Reconsider,
+    Refuse,
+    Stop,
+    ToolCall,
+)
+from deerflow_core._core.run import Part, Run
+from deerflow_core._core.steps import Steps
+from deerflow_core._errors import ConfigError
+
+T = TypeVar("T")
+# A hook returns its result at once, or returns steps that wait for something and then give it.
+Outcome: TypeAlias = T | Steps[T]
+ModelDecision: TypeAlias = Notice | Stop | Reconsider | None
+ToolDecision: TypeAlias = Refuse | Ask | None
+Middleware: TypeAlias = AgentMiddleware[Any, Any, Any]
+# `src/dispatch/order.rs` says what each role is for, and where it stands.
+Role: TypeAlias = Literal[
+    "setup", "delegate", "trim", "store", "watch", "record", "repair", "conceal", "limit", "judge"
+]
+
+
+class Stage(Part):
+    """One guard's part in one agent's run. Only the hooks that a subclass overrides are called."""
+
+    # By default a stage stands where its guard does.
+    role: ClassVar[Role | None] = None
+
+    def prepare_request(self, call: ModelCall) -> None:
+        """Adds to the tools or the system prompt, before anything is redacted or counted."""
+
+    def view(self, call: ModelCall, message: BaseMessage) -> Outcome[BaseMessage | None]:
+        """What the model is to see of a new message, or `None` to leave it as it is."""
+
+    def before_model(self, call: ModelCall) -> Outcome[ModelDecision]:
+        """Decides on a request, whose messages are in `call.history`."""
+
+    def after_model(self, call: ModelCall) -> Outcome[None]:
+        """Reads or replaces `call.response`. If that is `None`, the hook must not wait."""
+
+    def before_tool(self, call: ToolCall) -> Outcome[ToolDecision]:
+        """Decides on a tool call. It is called again if a person edits the arguments."""
+
+    def after_tool(self, call: ToolCall) -> Outcome[None]:
+        """Reads or edits the result. It is also called after a refusal or an error."""
+
+    def tool_failed(self, call: ToolCall) -> None:
+        """Keeps what it needs of `call.writes`, which are dropped since the step has raised."""
+
+
+class StageFactory:
+    """A guard as the core knows it: shared by all runs, and able to start its stages in each.
+
+    Users subclass the guards, so these names are private, to keep them out of the way.
+    """
+
+    _role: ClassVar[Role]
+    # Guards of one kind do the same job. For a public guard, this is its option in `Harness`.
+    _kind: ClassVar[str | None] = None
+    # What a second guard of this kind does. If it only adds checks, a spec may bring its own.
+    _second: ClassVar[Literal["adds checks", "conflicts", "counts twice"]] = "conflicts"
+    # The name of the messages in which this guard gives the model notices.
+    _notice_name: ClassVar[str | None] = None
+    # Whether this guard's layer is the first that a sub-agent's calls meet.
+    _opens_child = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def _start(self, call: Call) -> Sequence[Stage | _native.NativeStage]:
+        """This guard's stages for `call.run`, of which `call` is the first to need them."""
+        raise NotImplementedError
+
+    def _for_child(self, run: Run) -> Self | None:
+        """The guard under which the sub-agents of `run` work, if they need one."""
+        return self
+
+    def _around(self, middleware: Middleware) -> Middleware:
+        """Someone else's middleware, or a copy of it that cannot get round this guard."""
+        return middleware
+
+
+class LayerState:
+    """One layer's stages in one run, and the history that they work on."""
+
+    def __init__(self, stages: _native.Stages) -> None:
+        self.stages = stages
+        # A call takes one out while it runs, since a hook around ours may make two calls at once.
+        self.histories: list[_native.History] = []
+
+
+class ActiveGuards(Part):
+    """The guards that a run has met. Its sub-agents work under the same ones."""
+
+    def __init__(self, run: Run) -> None:
+        self.by_kind: dict[str, StageFactory] = {}
+        # The middleware that the user gave to `Harness`, which sub-agents get too.
+        self.middleware: Sequence[Middleware] = ()
+        self.layers: dict[object, LayerState] = {}
+        self._stages: dict[int, list[tuple[str, Stage | _native.NativeStage]]] = {}
+
+    def start(self, guards: Sequence[StageFactory], call: Call) -> _native.Stages:
+        """The stages of these guards. Each guard is started once, however many layers it is in."""
+        with call.run.lock:
+            for guard in guards:
+                first = self.by_kind.setdefault(guard._kind, guard) if guard._kind else guard
+                if first is not guard and guard._second == "counts twice":
+                    raise ConfigError(
+                        f"This agent has both {first.name} and {guard.name}, which would count "
+                        "everything twice. Keep one. Harness has its own, unless it is given "
+                        f"yours as Harness({guard._kind}=...)."
+                    )
+            for guard in guards:
+                if id(guard) not in self._stages:
+                    self._stages[id(guard)] = [
+                        (stage.role or guard._role, call.run.add(stage))
+                        if isinstance(stage, Stage)
+                        else (guard._role, stage)
+                        for stage in guard._start(call)
+                    ]
+        return _native.Stages([s for guard in guards for s in self._stages[id(guard)]], base=Stage)

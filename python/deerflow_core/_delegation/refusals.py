@@ -1,0 +1,94 @@
+"""The `task` calls that start no sub-agent, and what the model is told of each."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from deerflow_core._core import results
+from deerflow_core._core.calls import ToolCall
+from deerflow_core._core.own_tool import TASK_TOOL
+from deerflow_core._core.state import RUN, saved
+from deerflow_core._delegation import prompts
+from deerflow_core._delegation.settings import Settings
+from deerflow_core._delegation.specs import Definition, remembers
+from deerflow_core._delegation.team import Team
+from deerflow_core._host.graph import checkpointer
+from deerflow_core._support.yaml_file import suggest
+
+
+def refusal(
+    settings: Settings,
+    call: ToolCall,
+    arguments: Mapping[str, Any],
+    agents: Mapping[str, Definition],
+) -> str | None:
+    return (
+        _mistake(arguments, settings.dialect, agents)
+        or _past_limit(settings, call, agents)
+        or _is_busy(call, agents[arguments["subagent_type"]])
+    )
+
+
+def _mistake(arguments: Mapping[str, Any], dialect: str, agents: Collection[str]) -> str | None:
+    """What is wrong with a call's arguments, in words for the model."""
+    expected = prompts.ARGUMENTS[dialect]
+    for name in arguments:
+        if name not in expected:
+            return f"task has no argument {name!r:.60}. {suggest(name, expected)}"
+    for name in expected:
+        value = arguments.get(name)
+        if not isinstance(value, str) or not value.strip():
+            return f"task needs the argument {name!r}, as text."
+    if (wanted := arguments["subagent_type"]) not in agents:
+        return f"Unknown subagent type '{wanted:.200}'. Available: {', '.join(agents)}"
+    return None
+
+
+def _past_limit(settings: Settings, call: ToolCall, agents: Collection[str]) -> str | None:
+    """Decided by the call's place in its reply, so that parallel and resumed calls all agree."""
+    per_reply, per_run = settings.max_per_response, settings.max_per_run
+
+    def places() -> dict[str | None, list[tuple[int, Any]]]:
+        valid = (c for c in _waiting(call) if not _mistake(c["args"], settings.dialect, agents))
+        by_id: dict[str | None, list[tuple[int, Any]]] = {}
+        for place, one in enumerate(valid, 1):
+            by_id.setdefault(one["id"], []).append((place, one["args"]))
+        return by_id
+
+    found = call.run.part(Team).places.get(call.request.runtime, places).get(call.id, [(1, None)])
+    # A provider may repeat an id. Calls that cannot be told apart all take the last place.
+    place = max((at for at, arguments in found if arguments == call.args), default=found[-1][0])
+    is_late = per_reply is not None and place > per_reply
+    if per_reply is not None and is_late:
+        place = per_reply + 1
+    if per_run is not None and len(saved(call.channels, RUN).get("tasks", ())) + place > per_run:
+        return (
+            f"Not started: this run's limit of {per_run} tasks is reached. Finish with the "
+            "results that you have, or do the rest yourself."
+        )
+    if is_late:
+        return (
+            f"Not started: the limit is {per_reply} task calls in one reply. Send this one again "
+            "in your next."
+        )
+    return None
+
+
+def _is_busy(call: ToolCall, agent: Definition) -> str | None:
+    """Two tasks at once would share the one checkpoint of an agent that remembers."""
+    if not remembers(agent.runnable) or checkpointer(call.config) is None:
+        return None
+    rivals = (c["id"] for c in _waiting(call) if c["args"].get("subagent_type") == agent.name)
+    if next(rivals, call.id) == call.id:
+        return None
+    return f"Not started: {agent.name} takes one task a reply. Send this one again in your next."
+
+
+def _waiting(call: ToolCall) -> list[Any]:
+    """The reply's `task` calls, less those answered before its tools ran, as rejected ones are."""
+    answered = set()
+    for message in reversed(results.history_of(call.request)):
+        if (call_id := getattr(message, "tool_call_id", None)) is None:
+            break
+        answered.add(call_id)
+    calls = results.calls_of_turn(call.request)
+    return [one for one in calls if one["name"] == TASK_TOOL and one["id"] not in answered]

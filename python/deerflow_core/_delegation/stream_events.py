@@ -1,0 +1,47 @@
+"""Turns a task's events into those of the `custom` stream. Names and fields are DeerFlow's."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.callbacks import adispatch_custom_event, dispatch_custom_event
+from langchain_core.runnables import RunnableConfig
+
+from deerflow_core._core.events import Event, TaskAdvanced, TaskEnded, TaskPaused, TaskStarted
+from deerflow_core._core.steps import Effect, Either
+
+
+class StreamObserver:
+    def __init__(self, write: Callable[[Any], None] | None, config: RunnableConfig) -> None:
+        self._write = write
+        self._config = config
+
+    def __call__(self, event: Event) -> Effect | None:
+        fields: dict[str, Any]
+        match event:
+            case TaskStarted(task):
+                kind, fields = "started", {"description": task.description}
+            case TaskAdvanced(task, message=message, number=number):
+                kind, fields = "running", {"message": message.model_dump()}
+                fields |= {"message_index": number, "total_messages": number}
+            case TaskPaused(task, interrupt_ids=[_, *_] as ids):
+                kind, fields = "paused", {"interrupt_ids": ids}
+            case TaskEnded(task, status="completed" as kind, result=result):
+                fields = {"result": result}
+            case TaskEnded(task, status=kind, error=error):
+                fields = {"error": error}
+            case _:
+                return None
+        name = f"task_{kind}"
+        data: dict[str, Any] = {"type": name, "task_id": task.tool_call_id}
+        data |= {"subagent_type": task.agent, "model_name": task.model_name, **fields}
+        if not isinstance(event, TaskStarted):
+            counts = event.usage.counts()
+            data |= {"usage": counts if counts["total_tokens"] else None}
+        if self._write is not None:
+            self._write(data)
+        if not getattr(self._config.get("callbacks"), "handlers", None):
+            return None
+        return Either(
+            lambda: dispatch_custom_event(name, data, config=self._config),
+            lambda: adispatch_custom_event(name, data, config=self._config),
+        )

@@ -1,0 +1,68 @@
+"""Leaves tool results out of a request that is too long. The thread's state keeps them."""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from deerflow_core._core import results
+from deerflow_core._core.calls import ModelCall, Reconsider
+from deerflow_core._core.events import GuardActed
+from deerflow_core._core.run import Run
+from deerflow_core._core.stage import Stage
+from deerflow_core._core.state import PRIVATE
+from deerflow_core._core.steps import Steps
+from deerflow_core._host.providers import bound_reasoning
+
+
+class EvictionStage(Stage):
+    """Shows the model a stand-in for each result that has been evicted."""
+
+    role = "trim"
+
+    def __init__(self, run: Run) -> None:
+        # By message, the reference of the stored text, or "" if it is not stored.
+        self._evicted: dict[str, str] = dict(run.saved.private.get("evicted", {}))
+
+    def view(self, call: ModelCall, message: BaseMessage) -> BaseMessage | None:
+        ref = self._evicted.get(_key(message)) if self._evicted else None
+        if ref is None:
+            return None
+        if isinstance(message, AIMessage):
+            bound = bound_reasoning(message)
+            return results.edited(message, content=[b for b in message.content if b not in bound])
+        return stand_in(message, ref)
+
+    def is_evicted(self, message: BaseMessage) -> bool:
+        return _key(message) in self._evicted
+
+    def evict(self, call: ModelCall, indices: Sequence[int]) -> Steps[Reconsider]:
+        """Leaves these results' text out of every request from now on, and stores it if it can."""
+        run, changed = call.run, {}
+        for index in indices:
+            message = call.messages[index]
+            ref = message.additional_kwargs.get(results.OUTPUT_REF) or (
+                yield from run.outputs.store(results.text_of(message.content), call.request.runtime)
+            )
+            if ref:
+                run.outputs.allow_reading(ref, call.writes)
+            changed[index] = ref or ""
+        # Claude binds its reasoning to all that came before it, so later reasoning has to go too.
+        for index, message in enumerate(call.messages[min(indices) :], min(indices)):
+            if isinstance(message, AIMessage) and message.id and bound_reasoning(message):
+                changed[index] = ""
+        evicted = {_key(call.messages[index]): ref for index, ref in changed.items()}
+        self._evicted |= evicted
+        call.writes.include(PRIVATE, "evicted", evicted)
+        run.emit(GuardActed("budget", "evicted", len(indices)))
+        return Reconsider(list(changed))
+
+
+def stand_in(message: BaseMessage, ref: str) -> BaseMessage:
+    text = "[This result was left out, to stay within the token limits.]"
+    if ref:
+        text = f"[This result was moved out of context, as {ref}. Use read_output if you need it.]"
+    return results.edited(message, content=results.with_text(message.content, text))
+
+
+def _key(message: BaseMessage) -> str:
+    return message.id or getattr(message, "tool_call_id", "")

@@ -1,0 +1,72 @@
+"""One agent's tab in the token account that its whole tree shares."""
+
+from collections.abc import Sequence
+
+from deerflow_core import _native
+from deerflow_core._core import usage
+from deerflow_core._core.events import LEAD
+from deerflow_core._core.run import Part, Run, Step, Task, TaskResult
+from deerflow_core._core.state import RUN
+from deerflow_core._core.unfinished import UnfinishedCall
+from deerflow_core._core.usage import TokenUsage
+from deerflow_core._engines.tokens import TokenCounter
+
+TOKEN_CAPPED = "token_capped"
+_MEMORY = "budget"
+
+
+class Spending(Part):
+    """It exists without the budget guard too, since a sub-agent's spec can set a cap of its own.
+
+    Attributes:
+        counter: The budget guard's, if there is one.
+        subagent_limit: That guard's cap on each task.
+    """
+
+    counter: TokenCounter | None = None
+    subagent_limit: int | None = None
+
+    def __init__(self, run: Run) -> None:
+        self.account: _native.Account = (
+            run.parent.part(Spending).account if run.parent else _native.Account()
+        )
+        self.tab = run.task.info.id if run.task else LEAD
+        if memory := run.record.memory.get(_MEMORY):
+            self.account.load_memory(self.tab, memory, same_run=run.resumed)
+        self.recall(self.tab, run.record.usage)
+        for ended in run.saved.run.get("tasks", ()) if run.resumed else ():
+            self.recall(ended["id"], usage.total([ended["usage"]]))
+
+    def recall(self, tab: str, spent: TokenUsage) -> None:
+        """Raises a tab to at least `spent`, so that recalling the same spend twice is harmless."""
+        self.account.recall(tab, spent.input_tokens, spent.output_tokens)
+
+    def recover(self, call: UnfinishedCall) -> None:
+        if not call.is_abandoned:  # That spend belongs to an earlier run.
+            for task_id, spent in call.spent.items():
+                self.recall(task_id, spent)
+
+    def save(self, step: Step) -> None:
+        step.run.record.memory[_MEMORY] = self.account.memory(self.tab)
+
+    def start_child(self, task: Task) -> None:
+        if own := self._own_limits(task):
+            self.account.limit_tab(task.info.id, own, task.limits.warn_at)
+
+    def absorb(self, result: TaskResult, step: Step) -> None:
+        is_cut = result.stop_reason == TOKEN_CAPPED and not self._own_limits(result.task)
+        if is_cut and self.account.is_capped(self.tab):
+            # The run's own cap cut the work short, even if the lead has room left to answer.
+            step.run.record.stop_reason = step.writes.record(RUN)["stop_reason"] = TOKEN_CAPPED
+
+    def _own_limits(self, task: Task) -> list[tuple[str, int, tuple[int, int]]]:
+        total, *parts = task.limits.tokens
+        return limits((total or self.subagent_limit, *parts))
+
+
+def limits(
+    caps: Sequence[int | None], earlier: tuple[int, int] = (0, 0)
+) -> list[tuple[str, int, tuple[int, int]]]:
+    """The account's form of caps on all tokens, on input and on output, of which some are spent."""
+    measures = ("total", "input", "output")
+    return [(measure, cap, earlier) for measure, cap in zip(measures, caps, strict=True) if cap]

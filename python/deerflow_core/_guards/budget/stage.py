@@ -1,0 +1,125 @@
+"""Reserves each model call's tokens, and decides when the model must finish."""
+
+from langchain_core.exceptions import ModelError
+
+from deerflow_core import _native
+from deerflow_core._core.calls import ModelCall, Notice, Refuse, Stop, StopReason, ToolCall
+from deerflow_core._core.notices import ANSWER_NOW
+from deerflow_core._core.run import Run
+from deerflow_core._core.stage import ModelDecision, Outcome, Stage
+from deerflow_core._core.steps import Steps
+from deerflow_core._engines.tokens import TokenCounter
+from deerflow_core._errors import ConfigError, TokenBudgetError
+from deerflow_core._guards.budget.counting import RequestCounter
+from deerflow_core._guards.budget.eviction import EvictionStage, stand_in
+from deerflow_core._guards.budget.spending import TOKEN_CAPPED, Spending
+from deerflow_core._host.providers import model_name
+
+NOTICE = "budget_warning"
+_OUT_OF_TOKENS = StopReason(
+    TOKEN_CAPPED, "[Stopped: the token budget ran out before the work was finished.]"
+)
+# This has a token for each character, so no real reference costs more.
+_LONGEST_REF = "out_" + "a1" * 10
+
+
+class _FinalTokenBudgetError(TokenBudgetError, ModelError):
+    """LangChain's retry middleware lets a `ModelError` through, and makes an answer of others."""
+
+
+class BudgetStage(Stage):
+    def __init__(
+        self,
+        run: Run,
+        *,
+        counter: TokenCounter,
+        context_limit: int | None,
+        warn_at: float,
+        raises: bool,
+    ) -> None:
+        spending = run.part(Spending)
+        self.eviction = EvictionStage(run)
+        self._account, self._tab = spending.account, spending.tab
+        self._counter = run.estimator = RequestCounter(counter, run.notices)
+        self._context_limit = context_limit
+        self._warn_at = warn_at
+        self._raises = raises
+        self._reservations: dict[object, _native.Reservation] = {}
+
+    def before_model(self, call: ModelCall) -> Outcome[ModelDecision]:
+        is_limited = self._context_limit is not None or self._account.is_capped(self._tab)
+        return self._admit(call) if is_limited else None
+
+    def after_model(self, call: ModelCall) -> None:
+        reservation, used = self._reservations.pop(call.key, None), call.usage
+        model = (used and used.model) or ""
+        self._account.finish(self._tab, model, reservation, used and used[:2])
+
+    def before_tool(self, call: ToolCall) -> Refuse | None:
+        if not self._account.is_exhausted(self._tab):
+            return None
+        call.report("budget", "exhausted")
+        return Refuse("Not run: the token budget is spent.")
+
+    def _admit(self, call: ModelCall) -> Steps[ModelDecision]:
+        counted = yield from self._counter.count(
+            call.history, call.tools, call.request.response_format
+        )
+        if self._context_limit and not call.is_reconsidered:
+            expected = self._account.estimate(self._tab, model_name(call.model) or "", counted)
+            # The request is cut to half the limit, so that the prompt cache is seldom broken.
+            needed = expected - self._context_limit // 2 if expected > self._context_limit else 0
+            if oldest := call.history.oldest_results(needed):
+                if not call.run.outputs.is_available:
+                    raise ConfigError(
+                        "context_limit needs a place for the results that it evicts. Use Harness, "
+                        "or put ToolOutputMiddleware before TokenBudgetMiddleware."
+                    )
+                return (yield from self.eviction.evict(call, oldest))
+
+        self._reservations[call.key] = reservation = self._reserve(call, counted)
+        if reservation.advice is None:
+            return None
+        advice, used, cap = reservation.advice
+        spent = f"{used:,} of {cap:,} tokens are spent"
+        if advice == "stop" and self._raises:
+            raise _FinalTokenBudgetError(f"The next model call does not fit: {spent}.")
+        if advice == "stop":
+            return (yield from self._make_room(call))
+        if call.stop_reason:  # Another guard has already told the model to answer.
+            return None
+        spent += ", and each request sends the history again."
+        if advice == "warn":
+            text = f"[TOKEN BUDGET WARNING] {spent} Finish soon, with as few calls as you can."
+            return Notice(guard="budget", name=NOTICE, text=text)
+        text = f"[TOKEN BUDGET EXCEEDED] {spent} {ANSWER_NOW}"
+        return Notice(guard="budget", name=NOTICE, text=text, stop_reason=_OUT_OF_TOKENS)
+
+    def _reserve(self, call: ModelCall, counted: int) -> _native.Reservation:
+        return self._account.reserve(
+            self._tab,
+            model_name(call.model) or "",
+            counted,
+            warn_at=self._warn_at,
+            is_last=self._raises or call.stop_reason is not None,
+            is_child=call.run.task is not None,
+        )
+
+    def _make_room(self, call: ModelCall) -> Steps[ModelDecision]:
+        """Saves the closing turn from new results that are longer than the room kept for them."""
+        history, messages, count = call.history, call.messages, 0
+        unread = [i for i in history.unread_results() if not self.eviction.is_evicted(messages[i])]
+        while count < len(unread):
+            # Evicting is for good, so it is tried out first, on more results each time.
+            count = 2 * count + 1
+            for index in unread[:count]:
+                history.show(index, stand_in(messages[index], _LONGEST_REF))
+            counted = yield from self._counter.count(
+                history, call.tools, call.request.response_format
+            )
+            trial = self._reserve(call, counted)
+            self._account.finish(self._tab, "", trial, None)
+            if trial.advice is None or trial.advice[0] != "stop":
+                return (yield from self.eviction.evict(call, unread[:count]))
+        history.clear()
+        return Stop("budget", _OUT_OF_TOKENS)

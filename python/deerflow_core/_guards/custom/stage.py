@@ -1,0 +1,131 @@
+"""Runs each of a user's guards as one stage, in the lead and in every sub-agent."""
+
+import copy
+import inspect
+from collections.abc import Iterable
+from typing import Any, Self
+
+from langchain_core.messages import ToolMessage
+
+from deerflow_core._core import results
+from deerflow_core._core.background import Await
+from deerflow_core._core.calls import Ask, Call, Refuse, ToolCall
+from deerflow_core._core.run import Part, Run
+from deerflow_core._core.stage import Stage, StageFactory, ToolDecision
+from deerflow_core._core.steps import Steps
+from deerflow_core._errors import ConfigError
+from deerflow_core._guards.custom.guard import Guard, GuardDecision, GuardedCall
+
+# The report explains the verdicts under these names as those of our own guards.
+_TAKEN_NAMES = {
+    "budget",
+    "history",
+    "human",
+    "loops",
+    "output",
+    "pii",
+    "receipts",
+    "shell",
+    "task",
+    "tool",
+}
+
+
+class CustomGuards(StageFactory):
+    """The guards that one `Harness` was given."""
+
+    _role = "judge"
+    _kind = "guards"
+
+    def __init__(self, guards: Iterable[Guard]) -> None:
+        if not isinstance(guards, Iterable):
+            raise TypeError(f"guards must be a list, not {type(guards).__name__}")
+        self.guards = tuple(guards)
+        for index, guard in enumerate(self.guards):
+            if isinstance(guard, type):
+                raise TypeError(f"guards[{index}] is the class {guard.__name__}; pass an instance")
+            if not isinstance(guard, Guard):
+                raise TypeError(f"guards[{index}] is {type(guard).__name__}, not a Guard")
+            cls, name = type(guard), guard.name
+            if cls.before_tool is Guard.before_tool and cls.after_tool is Guard.after_tool:
+                raise ConfigError(f"{cls.__name__} has neither before_tool nor after_tool")
+            if not (isinstance(name, str) and name and name.isprintable()) or name in _TAKEN_NAMES:
+                raise ConfigError(f"{cls.__name__} cannot be named {name!r}. Choose another name.")
+
+    @property
+    def name(self) -> str:
+        return " + ".join(guard.name for guard in self.guards)
+
+    def _start(self, call: Call) -> list[Stage]:
+        return [_CustomStage(guard) for guard in call.run.part(_InForce).start(self.guards)]
+
+    def _for_child(self, run: Run) -> Self | None:
+        return self if run.part(_InForce).guards else None
+
+
+class _InForce(Part):
+    """The guards that hold for one agent: its own, and those of every agent above it."""
+
+    def __init__(self, run: Run) -> None:
+        task = run.task or run.outer_task
+        self.guards: dict[int, Guard] = dict(task.parent.part(_InForce).guards) if task else {}
+        self._started = 0
+
+    def start(self, own: Iterable[Guard]) -> list[Guard]:
+        """Adds `own`, and returns all the guards that have no stage yet."""
+        self.guards |= {id(guard): guard for guard in own}
+        new, self._started = list(self.guards.values())[self._started :], len(self.guards)
+        return new
+
+
+class _CustomStage(Stage):
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+
+    def before_tool(self, call: ToolCall) -> Steps[ToolDecision]:
+        name, seen = self._guard.name, _as_seen(call)
+        decision = yield from _finished(self._guard.before_tool(seen))
+        # Letting the call through would be the wrong way to fail.
+        if decision is None and seen._decisions:
+            action = seen._decisions[-1].action
+            raise TypeError(f"{name}.before_tool called call.{action}(), but did not return it")
+        if decision is None:
+            call.report(name, "pass")
+            return None
+        if not isinstance(decision, GuardDecision):
+            raise TypeError(
+                f"{name}.before_tool must return None, call.refuse(reason) or call.ask(reason), "
+                f"not a {type(decision).__name__}"
+            )
+        if decision.action == "ask":
+            call.report(name, "asked")
+            return Ask(reason=f"{name}: {decision.reason}")
+        call.report(name, "refused")
+        return Refuse(f"Refused by {name}, and not run. {decision.reason}")
+
+    def after_tool(self, call: ToolCall) -> Steps[None]:
+        if type(self._guard).after_tool is Guard.after_tool:
+            return
+        if call.error is not None:
+            result = results.refusal(call.request.tool_call, repr(call.error))
+        else:
+            result = call.returned or ToolMessage("", tool_call_id=call.id, name=call.name)
+            result = results.edited(result, content=copy.deepcopy(call.whole_content))
+        if (yield from _finished(self._guard.after_tool(_as_seen(call), result))) is not None:
+            raise TypeError(f"{self._guard.name}.after_tool cannot change a result. Return None.")
+
+
+def _as_seen(call: ToolCall) -> GuardedCall:
+    run = call.run
+    return GuardedCall(
+        name=call.name,
+        args=copy.deepcopy(call.args),  # A change must not get past the guards that have judged.
+        agent=run.outer_task.info.agent if run.outer_task else run.agent,
+        id=call.id,
+        context=getattr(call.request.runtime, "context", None),
+    )
+
+
+def _finished(result: Any) -> Steps[Any]:
+    """What a hook returned, or if it is an async function, what awaiting that gives."""
+    return (yield Await(result)) if inspect.isawaitable(result) else result

@@ -1,0 +1,1 @@
+"""The repair of histories that providers would reject."""

@@ -1,0 +1,175 @@
+"""Stores each large tool result, and puts a preview in its place."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from langchain.agents.middleware.types import ToolCallRequest
+from langchain_core.messages import BaseMessage, ToolMessage
+
+from deerflow_core import _native
+from deerflow_core._core import results
+from deerflow_core._core.calls import Call, ModelCall, ToolCall
+from deerflow_core._core.own_tool import READ_OUTPUT
+from deerflow_core._core.run import Run
+from deerflow_core._core.services import OutputKeeper
+from deerflow_core._core.stage import Outcome, Stage
+from deerflow_core._core.state import Writes
+from deerflow_core._core.steps import Blocking, PerStep, Steps
+from deerflow_core._errors import OutputError
+from deerflow_core._guards.output.read_tool import Readable
+from deerflow_core._guards.output.storage import Storage
+
+SMALLEST_PREVIEW = 500
+# What notes may add to a preview without making it count as a new oversized result.
+_NOTES = 8000
+
+logger = logging.getLogger("deerflow_core")
+
+
+@dataclass(kw_only=True)
+class OutputStage(Stage, OutputKeeper):
+    """The fields are the options and decision methods of `ToolOutputMiddleware`."""
+
+    is_available = True
+
+    readable: Readable
+    storage_for: Callable[[Any], Storage]
+    threshold_for: Callable[[str], int | None]
+    preview: Callable[[str, int], str]
+    preview_chars: int
+    turn_limit: int | None
+
+    def __post_init__(self) -> None:
+        self._turn = PerStep[_Turn]()
+
+    def after_tool(self, call: ToolCall) -> Outcome[None]:
+        threshold = None if call.name == READ_OUTPUT else self.threshold_for(call.name)
+        if threshold is None or _is_answer(call.request):
+            return None
+        rooms = {}
+        for index, message in enumerate(call.messages):
+            size, room, limit = results.size_of(message.content), self.preview_chars, threshold
+            if index == call.own and (share := self._share_of_turn(call, size, limit)) is not None:
+                room = min(room, share)
+                limit = limit if size > limit else max(share, SMALLEST_PREVIEW)
+            if size > limit:
+                rooms[index] = min(room, limit)
+        return self._replace_results(call, rooms) if rooms else None
+
+    def view(self, call: ModelCall, message: BaseMessage) -> Outcome[BaseMessage | None]:
+        """Bounds a result that came with the history, or that was changed after it passed us."""
+        if not isinstance(message, ToolMessage) or message.name == READ_OUTPUT:
+            return None
+        fields, limit = message.additional_kwargs, self.threshold_for(message.name or "")
+        room = None
+        if limit is not None:
+            has_passed = results.OUTPUT_REF in fields or results.RECEIPT in fields
+            most = max(limit, self.preview_chars) + _NOTES if has_passed else limit
+            if results.size_of(message.content) > most:
+                room = min(self.preview_chars, limit)
+        if room is None and results.OUTPUT_REF not in fields:
+            return None
+        return self._view_stored(call, message, room)
+
+    def store(self, text: str, runtime: Any) -> Steps[str | None]:
+        try:
+            ref: str = (yield Blocking(self._put, text, runtime))[0]
+        except OutputError:
+            return None
+        return ref
+
+    def allow_reading(self, ref: str, writes: Writes) -> None:
+        self.readable.add(ref, writes)
+
+    def _share_of_turn(self, call: ToolCall, size: int, threshold: int) -> int | None:
+        """The characters that this result may take, if it is one of several in its turn."""
+        limit, calls = self.turn_limit, len(results.calls_of_turn(call.request))
+        if limit is None or calls < 2:
+            return None
+        turn = self._turn.get(call.request.runtime, lambda: _Turn(limit, calls, self.preview_chars))
+        return turn.take(size, threshold)
+
+    def _replace_results(self, call: ToolCall, rooms: dict[int, int]) -> Steps[None]:
+        for index, room in rooms.items():
+            call.messages[index] = yield from self._replace(call, call.messages[index], room)
+            if index == call.own:
+                call.output_ref = call.messages[index].additional_kwargs[results.OUTPUT_REF]
+                call.report("output", "stored" if call.output_ref else "cut")
+
+    def _view_stored(
+        self, call: ModelCall, message: ToolMessage, room: int | None
+    ) -> Steps[ToolMessage | None]:
+        ref, request = message.additional_kwargs.get(results.OUTPUT_REF), call.request
+        if isinstance(ref, str) and ref not in self.readable.in_tree:
+            # A history that is passed back in has an output's placeholders, but not their values.
+            storage = self.storage_for(request.runtime)
+            yield from call.run.redaction.relearn(lambda: storage.get(ref), request.messages)
+        return None if room is None else (yield from self._replace(call, message, room))
+
+    def _replace(self, call: Call, message: ToolMessage, room: int) -> Steps[ToolMessage]:
+        text, room = results.text_of(message.content), max(room, SMALLEST_PREVIEW)
+        ref, shown = yield Blocking(
+            self._store_and_preview, call.run, call.request.runtime, text, room
+        )
+        if ref:
+            self.allow_reading(ref, call.writes)
+        return results.edited(
+            message,
+            content=results.with_text(message.content, shown),
+            additional_kwargs=message.additional_kwargs | {results.OUTPUT_REF: ref},
+        )
+
+    def _store_and_preview(
+        self, run: Run, runtime: Any, text: str, room: int
+    ) -> tuple[str | None, str]:
+        ref: str | None = None
+
+        # This is called only once the text has been redacted, so a blocked value is never stored.
+        def describe(redacted: str) -> str:
+            nonlocal ref
+            try:
+                ref, path = self._put(text, runtime)
+                where = f"{ref} (file {path})" if path else ref
+                head = f"[{len(text):,} characters, stored as {where}. Use read_output for more.]\n"
+            except OutputError as error:
+                logger.warning("A large tool output could not be stored: %s", error)
+                head = (
+                    f"[{len(text):,} characters, which could not be stored: {error!s:.150} Only "
+                    "this preview is left. Call the tool again for a smaller part.]\n"
+                )
+            left = max(room - len(head), SMALLEST_PREVIEW // 2)
+            return head + self.preview(redacted, left)[:left]
+
+        shown = run.redaction.preview(text, describe)
+        return ref, shown
+
+    def _put(self, text: str, runtime: Any) -> tuple[str, str | None]:
+        ref = _native.output_reference(text)
+        return ref, self.storage_for(runtime).put(ref, text)
+
+
+def _is_answer(request: ToolCallRequest) -> bool:
+    """Whether the result ends the run, and so goes to a caller who has no `read_output`."""
+    return getattr(request.tool, "return_direct", False) and all(
+        call["name"] == request.tool_call["name"] for call in results.calls_of_turn(request)
+    )
+
+
+class _Turn:
+    """Shares one turn's characters among its calls. Each is sure of room for a preview."""
+
+    def __init__(self, limit: int, calls: int, preview: int) -> None:
+        self._least = min(preview, limit // calls)
+        self._spare = limit - self._least * calls
+        self._lock = threading.Lock()
+
+    def take(self, size: int, threshold: int) -> int:
+        with self._lock:
+            share = self._least + self._spare
+            if size <= min(share, threshold):
+                self._spare = share - size
+                return share
+            return self._least

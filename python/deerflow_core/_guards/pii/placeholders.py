@@ -1,0 +1,68 @@
+"""A thread's placeholders: loading them, saving them, and sharing them with sub-agents."""
+
+import hmac
+import os
+
+from deerflow_core import _native
+from deerflow_core._core.events import GuardActed
+from deerflow_core._core.run import Part, Run, Step
+from deerflow_core._core.state import PRIVATE, Record, Writes, saved
+from deerflow_core._core.unfinished import UnfinishedCall
+
+_SALT_KEY = os.urandom(32)
+_MEMORY = "sent"
+
+
+class Placeholders(Part):
+    """It exists without the guard's stage too, since a protected model needs it.
+
+    Attributes:
+        vault: The values of the whole tree.
+        conversation: This agent's use of the vault.
+    """
+
+    saves_after_tools = True
+
+    def __init__(self, run: Run) -> None:
+        record, private = run.record, run.saved.private
+        self._salt: str = private.get("salt") or _new_salt(run)
+        # A compiled sub-agent with guards of its own must understand its brief too.
+        task = run.task or run.outer_task
+        self.vault: _native.Vault = (
+            task.parent.part(Placeholders).vault
+            if task
+            else _native.Vault(bytes.fromhex(self._salt))
+        )
+        self.conversation = _native.Conversation(
+            self.vault, values=private.get("values", {}), sent=int(record.memory.get(_MEMORY, 0))
+        )
+        self._counted = record.first_value + sum(record.guards.get("pii", {}).values())
+
+    def recover(self, call: UnfinishedCall) -> None:
+        if not call.is_abandoned:
+            self.conversation.add(call.saved.private.get("values", {}))
+
+    def save(self, step: Step) -> None:
+        if step.is_model_call:
+            step.run.record.memory[_MEMORY] = str(self.conversation.sent)
+        if not len(self.vault):
+            return
+        # A model step saves all that state lacks. Parallel tool calls share the new values out.
+        self.add_unsaved(saved(step.channels, PRIVATE), step.writes, everything=step.is_model_call)
+        if step.is_model_call and step.run.task is None and len(self.vault) > self._counted:
+            for kind, count in self.conversation.count_types(start=self._counted).items():
+                step.run.emit(GuardActed("pii", kind, count))
+                self._counted += count
+
+    def add_unsaved(self, private: Record, writes: Writes, *, everything: bool) -> None:
+        if values := self.conversation.unsaved(private.get("values", {}), all=everything):
+            writes.include(PRIVATE, "values", values)
+            writes.record(PRIVATE)["salt"] = self._salt
+
+
+def _new_salt(run: Run) -> str:
+    # A result passed back in without a checkpointer keeps its first id, and so its placeholders.
+    if run.first_message_id is None:
+        return os.urandom(16).hex()
+    conversation = ascii((run.thread_id, run.first_message_id)).encode()
+    return hmac.digest(_SALT_KEY, conversation, "sha256")[:16].hex()

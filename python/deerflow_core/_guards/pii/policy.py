@@ -1,0 +1,19 @@
+"""What the parts of this guard need to know of its options."""
+
+from typing import Protocol
+
+from deerflow_core._engines.pii import Redactor
+
+
+class Policy(Protocol):
+    """`PIIRedactionMiddleware` is the one implementation."""
+
+    redactor: Redactor
+    restore_replies: bool
+    restore_streams: bool
+    redact_output: bool
+    _has_warned: bool
+
+    def may_restore(self, tool_name: str, pii_type: str) -> bool: ...
+
+    def _restores_everything(self) -> bool: ...

@@ -1,0 +1,169 @@
+"""Opens and closes each tool call's receipt, and chains the receipts into a ledger."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+
+from langchain_core.messages import BaseMessage, ToolMessage
+
+from deerflow_core import _native
+from deerflow_core._core import results
+from deerflow_core._core.calls import ModelCall, ToolCall
+from deerflow_core._core.own_tool import OwnTool
+from deerflow_core._core.run import Run, Step, TaskResult
+from deerflow_core._core.stage import Outcome, Stage
+from deerflow_core._core.state import RECEIPTS, RUN, saved
+from deerflow_core._core.steps import Blocking, run_effects
+from deerflow_core._core.unfinished import UnfinishedCall
+
+_CITE = (
+    "Each tool result ends with its receipt id in square brackets. When you say that you did or "
+    "found something, cite the receipt just as it is shown. Citations are checked."
+)
+_NO_TOOLS = (
+    "[Unverified: this sub-agent called no tool, so nothing in its answer was looked up or done.]"
+)
+
+
+class ReceiptStage(Stage):
+    def __init__(
+        self,
+        run: Run,
+        *,
+        signer: _native.ReceiptSigner,
+        status_of: Callable[[ToolMessage], str],
+        cites: bool,
+    ) -> None:
+        self._signer = signer
+        self._status_of = status_of
+        self._cites = cites
+        self._with_prompt = results.PromptAddition()
+        self._open: dict[object, _native.OpenReceipt] = {}
+        # The receipts of attempts that raised, by call id, until a step has a result to save.
+        self._unsaved: dict[str, list[str]] = {}
+        self._abandoned: list[str] = []
+        # How the ledger's first `_cited_lines` receipts are cited.
+        self._citations: set[str] = set()
+        self._cited_lines = 0
+        # A sub-agent that is stopped in the middle of a step has receipts that its state lacks.
+        self.closed: list[str] = []
+
+    def prepare_request(self, call: ModelCall) -> None:
+        if self._cites and (
+            call.run.task is None or not all(isinstance(tool, OwnTool) for tool in call.tools)
+        ):
+            call.system = self._with_prompt(call.system, _CITE)
+
+    def view(self, call: ModelCall, message: BaseMessage) -> BaseMessage | None:
+        """Adds a result's receipt id, and a warning if it is an answer that nothing backs."""
+        if not isinstance(message, ToolMessage):
+            return None
+        fields, content = message.additional_kwargs, message.content
+        match fields.get(results.EXECUTION):
+            case {"no_tool_called": True, "had_tools": True} if message.status == "success":
+                content = results.with_note(content, _NO_TOOLS)
+        citation = fields.get(results.RECEIPT_ID)
+        if isinstance(citation, str) and self._is_in_ledger(call, citation):
+            content = results.with_note(content, f"[{citation}]")
+        return None if content is message.content else results.edited(message, content=content)
+
+    def before_tool(self, call: ToolCall) -> None:
+        self._open[call.key], call.is_recorded = (
+            self._signer.open(call.request.tool_call["args"]),
+            True,
+        )
+        if self._unsaved:
+            call.writes.extend(RECEIPTS, "lines", self._unsaved.pop(call.id, ()))
+
+    def after_tool(self, call: ToolCall) -> Outcome[None]:
+        status = "refused" if call.is_refused else "success"
+        if call.error is not None:
+            call.report("tool", f"raised:{type(call.error).__name__}")
+            status = "error"
+        elif call.returned is not None and not call.is_refused:
+            status = self._status_of(call.returned)
+        if results.size_of(call.whole_content or "") > results.LARGE:
+            return run_effects([Blocking(self._close, call, status)])
+        self._close(call, status)
+        return None
+
+    def tool_failed(self, call: ToolCall) -> None:
+        if lines := call.writes.get(RECEIPTS, {}).get("+lines"):
+            self._unsaved.setdefault(call.id, []).extend(lines)
+
+    def recover(self, call: UnfinishedCall) -> None:
+        if call.is_abandoned:
+            lines = call.saved.receipts.get("lines", [])[call.saved.run.get("first_receipt", 0) :]
+            task = call.compiled_task
+            self._abandoned += self._signer.adopt(lines, *task) if task else lines
+
+    def save(self, step: Step) -> None:
+        """Links the receipts of the last tool step, now that their order is known."""
+        run, writes = step.run, step.writes
+        ledger = saved(step.channels, RECEIPTS).get("lines", [])
+        if self._abandoned:
+            known = set(ledger)
+            new = [line for line in dict.fromkeys(self._abandoned) if line not in known]
+            self._abandoned = []
+            writes.extend(RECEIPTS, "lines", new)
+            run.record.first_receipt += 0 if run.resumed else len(new)
+        while self._unsaved:
+            writes.extend(RECEIPTS, "lines", self._unsaved.pop(next(iter(self._unsaved))))
+        if run.task is not None:  # The lead links them, once they are in its ledger.
+            return
+        links = saved(step.channels, RUN).get("links", ())
+        if lines := ledger[len(links) :] + writes.get(RECEIPTS, {}).get("+lines", []):
+            writes.record(RUN)["+links"] = self._signer.links(links[-1] if links else None, lines)
+
+    def absorb(self, result: TaskResult, step: Step) -> None:
+        """Takes the sub-agent's receipts, and checks its answer's citations against them."""
+        task = result.task
+        lines = task.saved(RECEIPTS).get("lines", [])
+        if task.is_guarded:
+            parts = task.run.parts if task.run else ()
+            closed = [line for one in parts if isinstance(one, ReceiptStage) for line in one.closed]
+            lines = list(dict.fromkeys([*lines, *closed]))
+        elif lines := lines[task.saved(RUN).get("first_receipt", 0) :]:
+            lines = self._signer.adopt(lines, task.info.agent, task.info.id)
+        else:
+            return  # Nobody knows what a compiled sub-agent without receipts has done.
+        checked, warning = _native.check_citations(result.answer, lines)
+        result.receipts = lines
+        result.execution = execution = json.loads(checked) | {"had_tools": task.had_tools}
+        if warning and execution["bad_citations"]:
+            result.notes.append(warning)
+
+    def _close(self, call: ToolCall, status: str) -> None:
+        receipt, task, content = self._open.pop(call.key), call.run.task, call.whole_content or ""
+        # A stored output is checked against its receipt, and only its text is stored.
+        as_text = isinstance(content, str) or call.output_ref or all(map(results.is_text, content))
+        line, field = receipt.close(
+            agent=call.run.agent,
+            task=task.info.id if task else None,
+            tool_name=call.name or "",
+            tool_call_id=call.id,
+            status=status,
+            output=results.text_of(content) if as_text else content,
+            content=content if call.whole_content is None else call.whole_content,
+            verdicts=call.verdicts,
+            output_ref=call.output_ref,
+            children=call.child_receipts,
+        )
+        call.writes.extend(RECEIPTS, "lines", [*(call.child_receipts or ()), line])
+        if task is not None:
+            self.closed.append(line)
+        if call.own is not None:
+            message = call.messages[call.own]
+            fields = message.additional_kwargs | {results.RECEIPT: field}
+            if self._cites:
+                fields[results.RECEIPT_ID] = f"{receipt.id} {field['tool_name']}"
+            call.messages[call.own] = results.edited(message, additional_kwargs=fields)
+
+    def _is_in_ledger(self, call: ModelCall, citation: str) -> bool:
+        """An id on a message could have come with the history, so only the ledger is believed."""
+        lines = saved(call.channels, RECEIPTS).get("lines", ())
+        for line in lines[self._cited_lines :]:
+            with suppress(ValueError, TypeError, KeyError):  # `verify` names a damaged line.
+                self._citations.add("{id} {tool_name}".format_map(json.loads(line)))
+        self._cited_lines = len(lines)
+        return citation in self._citations

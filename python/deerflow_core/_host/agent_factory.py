@@ -1,0 +1,78 @@
+"""What we rely on in `create_agent` and in LangChain's own middleware."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest, ModelResponse, TracePolicy
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain_core.messages import AIMessage
+from langgraph.types import Command
+
+from deerflow_core._host.names import private, unsupported
+
+_FACTORY = "langchain.agents.factory"
+_COMPOSED = "_ComposedExtendedModelResponse"
+_JUMPS = "__can_jump_to__"
+_NOTICES = ("Model call limits exceeded: ", "Model call failed after ")
+
+
+def composed_response(response: ModelResponse[Any], commands: list[Command[Any]]) -> Any:
+    """A model hook's result with several commands. The public type holds only one."""
+    return private(_FACTORY, _COMPOSED)(response, commands)
+
+
+def is_composed_response(result: object) -> bool:
+    return isinstance(result, private(_FACTORY, _COMPOSED))
+
+
+def declared_jumps(hook: object) -> list[str] | None:
+    """The targets that `hook_config(can_jump_to=...)` has put on a hook."""
+    return getattr(hook, _JUMPS, None)
+
+
+def wrap_span_options(middleware: object) -> dict[str, Any]:
+    """The arguments of `traceable` for the span around a wrap hook."""
+    return dict(private(_FACTORY, "_wrap_trace_kwargs")(middleware))
+
+
+def node_trace_policy(policy: TracePolicy | None) -> Any:
+    """The policy for a node hook's span, with the global default filled in."""
+    return private(_FACTORY, "_node_trace_policy")(policy)
+
+
+def answers_with_a_tool(request: ModelRequest[Any]) -> bool:
+    """Whether the structured response that `request` asks for is to come as a tool call."""
+    if isinstance(request.response_format, ToolStrategy | ProviderStrategy):
+        return isinstance(request.response_format, ToolStrategy)
+    return not private(_FACTORY, "_supports_provider_strategy")(request.model, tools=request.tools)
+
+
+def is_stop_notice(reply: AIMessage) -> bool:
+    """Whether the call limit or the retry middleware wrote this reply, to end the run."""
+    return reply.text.startswith(_NOTICES) and not (reply.usage_metadata or reply.response_metadata)
+
+
+def request_that_reports_tools(report: Callable[[Any], None]) -> type[ModelRequest[Any]]:
+    """A request class that calls `report` whenever middleware overrides its tools."""
+
+    class Reporting(ModelRequest[Any]):
+        def override(self, **overrides: Any) -> ModelRequest[Any]:
+            if "tools" in overrides:
+                report(overrides["tools"] or [])
+            return super().override(**overrides)
+
+    model: Any = None
+    if type(Reporting(model=model, messages=[]).override(messages=[])) is not Reporting:
+        raise unsupported("a ModelRequest.override that keeps the request's class", "langchain")
+    return Reporting
+
+
+def searchable_names(middleware: object) -> set[str]:
+    """The tools that a `ToolSearchMiddleware` fails without. Any other middleware has none."""
+    is_search = any(one.__name__ == "ToolSearchMiddleware" for one in type(middleware).__mro__)
+    return set(getattr(middleware, "_static_names", ())) if is_search else set()
+
+
+def is_search_tool(tool: object) -> bool:
+    """Whether a `ToolSearchMiddleware` made this tool."""
+    return bool((getattr(tool, "metadata", None) or {}).get("langchain_tool_search"))

@@ -1,0 +1,159 @@
+"""The running node, through LangGraph's private keys: its interrupts, answers and counters."""
+
+import itertools
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph import errors
+from langgraph.types import Interrupt
+
+from deerflow_core._host.graph import PendingWrites, pregel_loop
+from deerflow_core._host.names import private
+
+# The id under which a caller's `Command` is stored among a step's pending writes.
+_CALLER = "00000000-0000-0000-0000-000000000000"
+_RESUME = "__resume__"
+_RETURN = "__return__"
+_INTERRUPT = "__interrupt__"
+_ERROR = "__error__"
+_COUNTERS = ("interrupt_counter", "call_counter", "subgraph_counter")
+
+
+def as_node(function: Callable[..., Any] | None, afunction: Callable[..., Any] | None) -> Any:
+    """A runnable that calls a hook as a graph does, filling in `config`, `store` and the like."""
+    return private("langgraph._internal._runnable", "RunnableCallable")(
+        function, afunction, trace=False
+    )
+
+
+def is_invalid_resume(error: BaseException) -> bool:
+    """Whether an interrupt's answer was refused, and can be given again."""
+    check = getattr(errors, "is_invalid_resume", None)
+    return check is not None and bool(check(error))
+
+
+def take_answers(config: RunnableConfig, asked: Sequence[str]) -> dict[str, Any]:
+    """What the caller has answered to interrupts that the running node raised under these ids."""
+    configurable = config["configurable"]
+    if by_id := configurable.get("__pregel_resume_map"):
+        return {key: by_id[key] for key in asked if key in by_id}
+
+    def take(loop: Any) -> Any:
+        answer = configurable["__pregel_scratchpad"].get_null_resume(True)
+        while "__pregel_call" in loop.config["configurable"]:
+            loop = pregel_loop(loop.config, "the outermost graph", lambda outer: outer)
+        if answer is not None:
+            # A stored answer outlives its use, and would go to the node's next question.
+            loop.put_writes(_CALLER, [(_RESUME, None)])
+        return answer
+
+    answer = pregel_loop(config, "the caller's answer", take)
+    return {} if answer is None else {asked[0]: answer}
+
+
+class RunningNode:
+    """The running node, divided into parts that pause and resume as separate nodes would.
+
+    LangGraph matches answers, `task` results and subgraph checkpoints to a node's calls by
+    counting them. To start at a later part, the counts of the parts before it must be restored.
+    """
+
+    __slots__ = ("_answered", "_config", "_counters", "_id", "_loop", "_pad", "_pending", "_stale")
+
+    def __init__(self, config: RunnableConfig) -> None:
+        self._config = config["configurable"]
+        pregel_loop(config, "the running task", self._attach)
+
+    def _attach(self, loop: Any) -> None:
+        self._loop = loop
+        self._id: str = self._config["__pregel_task_id"]
+        self._pad = self._config["__pregel_scratchpad"]
+        self._pending: list[tuple[str, str, Any]] = loop.checkpoint_pending_writes[:]
+        self._counters = [getattr(self._pad, name) for name in _COUNTERS]
+        self.counts()
+        self._stale = self._answered = False
+        if self._pending:
+            self._stale = bool(self._written(self._id, _INTERRUPT, _ERROR))
+            self._answered = any(v is not None for v in self._written(_CALLER, _RESUME))
+
+    def _written(self, task_id: str, *keys: str) -> list[Any]:
+        return [value for task, key, value in self._pending if task == task_id and key in keys]
+
+    @property
+    def steps_left(self) -> int:
+        """How many more steps the recursion limit allows."""
+        return int(self._pad.stop - self._pad.step)
+
+    def caller_writes(self) -> PendingWrites:
+        """The updates that callers have sent in a `Command` during this step, oldest first."""
+        return [(k, v) for task, k, v in self._pending if task == _CALLER and k != _RESUME]
+
+    def notes(self) -> list[Any]:
+        """What `leave_note` stored in earlier attempts at this node, oldest first."""
+        notes: list[Any] = []
+        while self._pending and (note := self._written(self._note_id(len(notes)), _RETURN)):
+            notes += note
+        return notes
+
+    def leave_note(self, note: Any) -> None:
+        """Stores `note` with the checkpoint, as the result of a `task` that no stream shows."""
+        self._loop.put_writes(self._note_id(len(self.notes())), [(_RETURN, note)])
+        if self._answered:
+            # A stored answer outlives its use, and would go to the next part that asks.
+            self._loop.put_writes(_CALLER, [(_RESUME, None)])
+
+    def leave_named_note(self, name: str, note: Any) -> None:
+        """Stores `note` in the same way, for `note_before_pause`."""
+        self._loop.put_writes(self._note_id(name), [(_RETURN, note)])
+
+    def note_before_pause(self, name: str) -> Any:
+        """That note, or None if there is none or the node has not been paused."""
+        notes = self._written(self._note_id(name), _RETURN)
+        return notes[-1] if notes and self._written(self._id, _INTERRUPT) else None
+
+    def _note_id(self, name: int | str) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, f"deerflow-core:{self._id}:{name}"))
+
+    def skip_subgraphs(self, count: int) -> None:
+        """Carries on as if the node had started at least `count` subgraphs."""
+        for _ in range(count - self.counts()[2]):
+            self._pad.subgraph_counter()
+
+    def counts(self) -> list[int]:
+        """How many interrupts, tasks and subgraphs the node has started."""
+        counts = [0, 0, 0]
+        for index, counter in enumerate(self._counters):
+            if counter._counter is not None:
+                counts[index] = counter()
+                counter._counter = itertools.count(counts[index]).__next__
+        return counts
+
+    def end_part(self) -> list[int]:
+        """Keeps whatever resumed this part from the next one. Returns `counts()`."""
+        counts = self.counts()
+        if self._stale:
+            self._stale = False
+            self._config.pop("__pregel_resuming", None)
+            del self._pad.resume[counts[0] :]
+            if self._answered:
+                self._pad.get_null_resume(True)
+        return counts
+
+    def skip_parts(self, counts: Sequence[int]) -> None:
+        """Carries on from the end of the part for which `end_part` returned `counts`."""
+        for counter, count in zip(self._counters, counts, strict=True):
+            counter._counter = itertools.count(count).__next__
+        if not counts[0]:
+            return
+        answers, by_id = self._pad.resume, self._config.get("__pregel_resume_map") or {}
+        asked = {one.id for many in self._written(self._id, _INTERRUPT) for one in many}
+        first = Interrupt.from_ns(None, self._config["checkpoint_ns"]).id
+        if first in by_id and asked.isdisjoint(by_id):
+            # LangGraph lets a node's first id answer any of its questions. That id is spent.
+            answers.pop()
+        if len(answers) < counts[0]:
+            # Replaying a checkpoint forgets its answers, but later ones still need their places.
+            answers[:0] = [None] * (counts[0] - len(answers))
+            self._config["__pregel_send"]([(_RESUME, answers[:])])

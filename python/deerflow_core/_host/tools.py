@@ -1,0 +1,37 @@
+"""Tells tools and graphs that have only an async form, for which LangChain has no public test."""
+
+import inspect
+import traceback
+
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
+
+
+def is_async_only(tool: object) -> bool:
+    return getattr(tool, "coroutine", None) is not None and getattr(tool, "func", True) is None
+
+
+def has_own_async_form(tool: BaseTool) -> bool:
+    """Whether the tool is of a subclass that defines `_arun`. Its `_run` may only raise."""
+    return not hasattr(tool, "coroutine") and type(tool)._arun is not BaseTool._arun
+
+
+def lacks_sync_form(tool: BaseTool, error: NotImplementedError) -> bool:
+    """Whether `_run` itself raised `error`. From deeper down, the work may be half done."""
+    *_, (origin, _) = traceback.walk_tb(error.__traceback__)
+    return origin.f_code is getattr(inspect.unwrap(tool._run), "__code__", None)
+
+
+def needs_loop(runnable: object) -> bool:
+    """Whether a compiled child cannot run through its sync API."""
+    if isinstance(runnable, RunnableLambda):
+        return not hasattr(runnable, "func")
+    nodes = runnable.nodes.values() if isinstance(runnable, Pregel) else ()
+    return any(
+        any(map(is_async_only, node.bound.tools_by_name.values()))
+        if isinstance(node.bound, ToolNode)
+        else getattr(node.bound, "func", True) is None
+        for node in nodes
+    )

@@ -1,0 +1,227 @@
+//! Bindings for `pii::Conversation`.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyString};
+
+use super::{Redactor, Vault};
+use crate::pii::{self, Entry, Shown};
+use crate::process::lock;
+use crate::python::boundary::{self, damaged_state};
+use crate::python::history::History;
+use crate::python::output;
+use crate::python::strings::{self, Shape};
+use crate::text::Text;
+
+/// State keeps a value as `placeholder: [type, value, mark]`.
+fn entries(values: &Bound<'_, PyDict>) -> PyResult<Vec<(Entry, u64)>> {
+    let entry = |(placeholder, saved): (Bound<'_, PyAny>, Bound<'_, PyAny>)| {
+        let value = boundary::text(&saved.get_item(1)?.cast_into()?)?
+            .as_bytes()
+            .to_vec();
+        let (placeholder, kind) = (placeholder.extract()?, saved.get_item(0)?.extract()?);
+        Ok((
+            Entry {
+                placeholder,
+                kind,
+                value,
+            },
+            saved.get_item(2)?.extract()?,
+        ))
+    };
+    values
+        .iter()
+        .map(entry)
+        .collect::<PyResult<_>>()
+        .map_err(damaged_state)
+}
+
+fn shape(blocks: bool) -> Shape {
+    if blocks { Shape::Blocks } else { Shape::Data }
+}
+
+#[pyfunction]
+#[pyo3(signature = (redactor, value, *, blocks = false))]
+pub fn redact_for_good<'py>(
+    redactor: &Redactor,
+    value: Bound<'py, PyAny>,
+    blocks: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    let redact =
+        &mut |key: Option<&str>, text: &Text<'_>| pii::redact_for_good(&redactor.inner, key, text);
+    Ok(strings::edit(&value, shape(blocks), redact)?.unwrap_or(value))
+}
+
+#[pyclass(frozen, module = "deerflow_core._native")]
+pub struct Conversation {
+    inner: pii::Conversation,
+}
+
+#[pymethods]
+impl Conversation {
+    #[new]
+    #[pyo3(signature = (vault, *, values = None, sent = 0))]
+    fn new(
+        py: Python<'_>,
+        vault: &Vault,
+        values: Option<&Bound<'_, PyDict>>,
+        sent: u64,
+    ) -> PyResult<Self> {
+        let values = values.map(entries).transpose()?.unwrap_or_default();
+        let inner = boundary::run(py, 0, || {
+            pii::Conversation::new(vault.inner.clone(), values, sent)
+        })?;
+        Ok(Self { inner })
+    }
+
+    fn add(&self, values: &Bound<'_, PyDict>) -> PyResult<()> {
+        let entries = entries(values)?.into_iter().map(|(entry, _)| entry);
+        boundary::run(values.py(), 0, || self.inner.add(entries))
+    }
+
+    #[getter]
+    fn sent(&self) -> u64 {
+        self.inner.sent()
+    }
+
+    fn mark_sent(&self, fingerprint: u64) {
+        self.inner.mark_sent(fingerprint);
+    }
+
+    fn redact_request(
+        &self,
+        redactor: &Redactor,
+        mut history: PyRefMut<'_, History>,
+    ) -> PyResult<u64> {
+        boundary::catching(|| {
+            self.inner
+                .redact_request(&redactor.inner, &mut history.inner.entries)
+        })
+    }
+
+    #[pyo3(signature = (arguments, *, withheld))]
+    fn restore_for_tool<'py>(
+        &self,
+        arguments: Bound<'py, PyAny>,
+        withheld: Vec<String>,
+    ) -> PyResult<(Bound<'py, PyAny>, Vec<String>)> {
+        let mut unknown = Vec::new();
+        let restored = strings::edit(&arguments, Shape::Data, &mut |_, text| {
+            let restored = self.inner.restore_for_tool(text, &withheld);
+            unknown.extend(restored.unknown);
+            Ok(restored.text)
+        })?;
+        Ok((restored.unwrap_or(arguments), unknown))
+    }
+
+    #[pyo3(signature = (saved, *, all))]
+    fn unsaved<'py>(&self, saved: &Bound<'py, PyDict>, all: bool) -> PyResult<Bound<'py, PyDict>> {
+        let py = saved.py();
+        let (values, mut confirmed) = (PyDict::new(py), 0);
+        for (entry, mark) in self.inner.unsaved(all) {
+            if saved.contains(&entry.placeholder)? {
+                confirmed += usize::from(all && values.is_empty());
+            } else {
+                let fields = (entry.kind, boundary::string(py, &entry.value)?, mark);
+                values.set_item(
+                    entry.placeholder,
+                    PyList::new(py, fields.into_pyobject(py)?)?,
+                )?;
+            }
+        }
+        self.inner.confirm(confirmed);
+        Ok(values)
+    }
+
+    #[pyo3(signature = (*, start = 0))]
+    fn count_types(&self, start: usize) -> BTreeMap<String, usize> {
+        self.inner.count_types(start)
+    }
+
+    #[pyo3(signature = (redactor, value, *, blocks = false))]
+    fn redact<'py>(
+        &self,
+        redactor: &Redactor,
+        value: Bound<'py, PyAny>,
+        blocks: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let redact =
+            &mut |key: Option<&str>, text: &Text<'_>| self.inner.redact(&redactor.inner, key, text);
+        Ok(strings::edit(&value, shape(blocks), redact)?.unwrap_or(value))
+    }
+
+    #[pyo3(signature = (value, *, kept, known, json = false))]
+    fn restore<'py>(
+        &self,
+        value: Bound<'py, PyAny>,
+        kept: Vec<String>,
+        known: usize,
+        json: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let shown = Shown { kept, known };
+        let restore =
+            &mut |_: Option<&str>, text: &Text<'_>| Ok(self.inner.restore(text, &shown, json));
+        Ok(strings::edit(&value, Shape::Data, restore)?.unwrap_or(value))
+    }
+
+    #[pyo3(signature = (redactor, value, *, kept, known))]
+    fn restore_for_history<'py>(
+        &self,
+        redactor: &Redactor,
+        value: Bound<'py, PyAny>,
+        kept: Vec<String>,
+        known: usize,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let shown = Shown { kept, known };
+        let restore = &mut |key: Option<&str>, text: &Text<'_>| {
+            self.inner
+                .restore_for_history(&redactor.inner, key, text, &shown)
+        };
+        Ok(strings::edit(&value, Shape::Data, restore)?.unwrap_or(value))
+    }
+
+    fn redact_large<'py>(
+        &self,
+        redactor: &Redactor,
+        text: &Bound<'py, PyString>,
+    ) -> PyResult<Option<(Bound<'py, PyString>, Vault)>> {
+        let (py, text) = (text.py(), boundary::text(text)?);
+        let redacted = boundary::run(py, text.as_bytes().len(), || {
+            self.inner.redact_large(&redactor.inner, &text)
+        })??;
+        let Some((redacted, scratch)) = redacted else {
+            return Ok(None);
+        };
+        Ok(Some((
+            boundary::string(py, &redacted)?,
+            Vault {
+                inner: Arc::new(Mutex::new(scratch)),
+            },
+        )))
+    }
+
+    fn keep_shown(&self, scratch: &Vault, shown: &Bound<'_, PyString>) -> PyResult<()> {
+        let (py, shown) = (shown.py(), boundary::text(shown)?);
+        let work = lock(&scratch.inner).entries().len() * 16 + shown.as_bytes().len();
+        boundary::run(py, work, || {
+            self.inner.keep_shown(&lock(&scratch.inner), shown.as_str())
+        })
+    }
+
+    fn read_page<'py>(
+        &self,
+        redactor: &Redactor,
+        text: &Bound<'py, PyString>,
+        arguments: &Bound<'py, PyDict>,
+        max_chars: usize,
+    ) -> PyResult<Bound<'py, PyString>> {
+        let (py, text, query) = (text.py(), boundary::text(text)?, output::query(arguments)?);
+        let page = boundary::run(py, text.as_bytes().len(), || {
+            self.inner
+                .read_page(&redactor.inner, &text, &query, max_chars)
+        })???;
+        boundary::string(py, &page.reply())
+    }
+}
