@@ -9,6 +9,7 @@ mod plan;
 mod receipts;
 mod shell;
 mod stages;
+mod state;
 mod strings;
 mod tasks;
 mod tokens;
@@ -36,6 +37,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     receipts::register(module)?;
     shell::register(module)?;
     stages::register(module)?;
+    state::register(module)?;
     tasks::register(module)?;
     tokens::register(module)
 }

@@ -66,7 +66,7 @@ fn hash_json(value: &Bound<'_, PyAny>, style: Style) -> PyResult<([u8; 32], u64)
     Ok((hash(value.py(), &bytes)?, bytes.len() as u64))
 }
 
-fn hash(py: Python<'_>, bytes: &[u8]) -> PyResult<[u8; 32]> {
+pub fn hash(py: Python<'_>, bytes: &[u8]) -> PyResult<[u8; 32]> {
     // Hashing is some ten times as fast as the work that the threshold was set for.
     boundary::run(py, bytes.len() / 8, || sha256(bytes))
 }

@@ -27,6 +27,8 @@ class Call(Step):
     request: ModelRequest[Any] | ToolCallRequest
     stages: _native.Stages
     roles: frozenset[str]
+    is_setup: bool
+    """Whether this layer only sets the call up. The guards are then behind other middleware."""
     key: object
     """Stages keep their state for this call under this key, since calls can run in parallel."""
     outer: Self | None

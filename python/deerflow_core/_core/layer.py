@@ -3,15 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ToolCallRequest
+from langchain.agents.middleware.types import (
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command
 
 from deerflow_core._core import progress, results, unfinished
 from deerflow_core._core.calls import CURRENT_CALL, Call, ModelCall, ToolCall
 from deerflow_core._core.model_call import call_model
-from deerflow_core._core.run import open_run
-from deerflow_core._core.stage import ActiveGuards, LayerState, Stage, StageFactory
+from deerflow_core._core.run import LayerState, open_run
+from deerflow_core._core.stage import ActiveGuards, Stage, StageFactory
 from deerflow_core._core.state import RUN, Writes, saved
 from deerflow_core._core.steps import Steps, adrive, drive
 from deerflow_core._core.tool_call import call_tool
@@ -34,6 +40,7 @@ class Layer:
     ) -> None:
         self._guards = guards
         self._roles = frozenset(guard._role for guard in guards)
+        self._is_setup = self._roles == {"setup"}
         self._notice_names = {guard._notice_name for guard in guards}
         self._opens_child = any(guard._opens_child for guard in guards)
         self._returns_plain_response = returns_plain_response
@@ -55,9 +62,8 @@ class Layer:
         self._open(call, var_child_runnable_config.get() or {}, call.thread or request.messages)
         run, token = call.run, CURRENT_CALL.set(call)
         try:
-            if not run.recovery.is_done:
-                yield from run.recovery.run(_recover(call))
-            state = self._state(call)
+            state = run.layers.get(self) or (yield from self._start(call))
+            call.stages = state.stages
             response = yield from call_model(call, state, self._notice_names, handler)
         except BaseException as error:
             progress.report_failure(run, error)
@@ -73,22 +79,18 @@ class Layer:
         for part in run.parts_that_save:
             part.save(call)
         run.record.save(saved(call.channels, RUN), call.writes)
-        if self._returns_plain_response or isinstance(response, ExtendedModelResponse):
+        if self._returns_plain_response or not isinstance(response, ModelResponse):
             graph.send(call.config, list(call.writes.items()))
             return response
         # Unlike a direct write, this is dropped if an outer hook raises, so the step can be rerun.
-        return ExtendedModelResponse(
-            results.as_response(response), Command(update=call.writes.copy())
-        )
+        return ExtendedModelResponse(response, Command(update=call.writes.copy()))
 
     def _tool(self, request: ToolCallRequest, handler: Handler) -> Steps[Any]:
         call = ToolCall(request)
         self._open(call, getattr(request.runtime, "config", None) or {}, None)
         run, token = call.run, CURRENT_CALL.set(call)
         try:
-            if not run.recovery.is_done:
-                yield from run.recovery.run(_recover(call))
-            self._state(call)
+            call.stages = (run.layers.get(self) or (yield from self._start(call))).stages
             result = yield from call_tool(call, handler)
         except BaseException as error:
             # Nothing is written. That would mark the step as done, and a resume would skip it.
@@ -109,11 +111,12 @@ class Layer:
                     part.save(call)
             if call.writes:
                 graph.send_with_result(call.config, list(call.writes.items()))
-        return results.without_our_keys(result)
+        return result if isinstance(result, ToolMessage) else results.without_our_keys(result)
 
     def _open(self, call: CallT, config: Any, messages: Any) -> None:
         """Joins the call that a layer around this one has opened, or else finds the run."""
         call.config, call.roles, call.key = config, self._roles, object()
+        call.is_setup = self._is_setup
         call.channels = channels = graph.channels(config)
         outer = CURRENT_CALL.get()
         if isinstance(outer, type(call)) and outer.channels is channels:
@@ -124,13 +127,12 @@ class Layer:
         step = config.get("configurable", {}).get("checkpoint_ns")
         call.writes = call.run.step_writes(step) if call.is_model_call else Writes()
 
-    def _state(self, call: Call) -> LayerState:
-        guards = call.run.part(ActiveGuards)
-        state = guards.layers.get(self)
-        if state is None:
-            state = guards.layers[self] = LayerState(guards.start(self._guards, call))
-        call.stages = state.stages
-        return state
+    def _start(self, call: Call) -> Steps[LayerState]:
+        """Starts this layer's stages, at the first call that reaches it."""
+        run = call.run
+        yield from run.recovery.run(_recover(call))
+        stages = run.part(ActiveGuards).start(self._guards, call)
+        return run.layers.setdefault(self, LayerState(stages))
 
 
 def _leave(token: Any) -> None:

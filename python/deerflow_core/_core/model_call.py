@@ -13,7 +13,7 @@ from deerflow_core import _native
 from deerflow_core._core import closing, notices, results, usage
 from deerflow_core._core.calls import ModelCall, Notice, Reconsider, Stop
 from deerflow_core._core.events import GuardActed
-from deerflow_core._core.stage import LayerState
+from deerflow_core._core.run import LayerState
 from deerflow_core._core.steps import Handle, Steps
 from deerflow_core._host.providers import model_name
 
@@ -29,8 +29,8 @@ def call_model(
         pass
     given = call.request.messages
     call.messages = [call.system, *given] if call.system else list(given)
-    if call.roles == {"setup"}:  # The guards are further in, behind the user's own middleware.
-        return (yield Handle(handler, _request(call, call.messages)))
+    if call.is_setup:
+        return results.as_response((yield Handle(handler, _request(call, call.messages))))
     if run.task is not None:
         run.task.check(run.record.usage.calls)
     if call.outer is not None:

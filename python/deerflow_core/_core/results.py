@@ -50,7 +50,7 @@ def reply_of(response: ModelResponse[Any]) -> AIMessage | None:
 def history_of(request: ToolCallRequest) -> Sequence[Any]:
     """The messages of a state in any of the forms that `ToolNode` takes."""
     state = request.state
-    if isinstance(state, Mapping):
+    if isinstance(state, (dict, Mapping)):
         return state.get("messages") or ()
     return state if isinstance(state, list) else getattr(state, "messages", ())
 
@@ -176,8 +176,6 @@ def map_tool_messages(result: Any, change: Callable[[ToolMessage], ToolMessage])
 
 
 def tool_messages(result: Any) -> list[ToolMessage]:
-    if isinstance(result, ToolMessage):
-        return [result]
     found: list[ToolMessage] = []
 
     def collect(message: ToolMessage) -> ToolMessage:
@@ -190,8 +188,6 @@ def tool_messages(result: Any) -> list[ToolMessage]:
 
 def with_tool_messages(result: Any, messages: list[ToolMessage]) -> Any:
     """`result` with `messages` in place of those that `tool_messages` found."""
-    if isinstance(result, ToolMessage):
-        return messages[0]
     remaining = iter(messages)
     return map_tool_messages(result, lambda _: next(remaining))
 

@@ -25,7 +25,7 @@ from deerflow_core._core.state import PRIVATE, RUN, Fields, Record, Saved, Write
 from deerflow_core._core.steps import Effect, Once
 from deerflow_core._core.unfinished import UnfinishedCall
 from deerflow_core._host import approvals, graph
-from deerflow_core._native import Ticket
+from deerflow_core._native import History, Stages, Ticket
 
 PartT = TypeVar("PartT", bound="Part")
 CURRENT_TASK: ContextVar[Task | None] = ContextVar("deerflow_core.task", default=None)
@@ -64,6 +64,15 @@ class Step:
     channels: graph.Channels
     writes: Writes
     is_model_call: ClassVar[bool]
+
+
+class LayerState:
+    """One layer's stages in one run, and the history that they work on."""
+
+    def __init__(self, stages: Stages) -> None:
+        self.stages = stages
+        # A call takes one out while it runs, since a hook around ours may make two calls at once.
+        self.histories: list[History] = []
 
 
 class Run:
@@ -116,6 +125,7 @@ class Run:
         self.estimator = UsageEstimator()
 
         self.recovery = Once()
+        self.layers: dict[object, LayerState] = {}
         self.lock = threading.RLock()
         self.parts: list[Part] = []
         self.parts_that_save: list[Part] = []

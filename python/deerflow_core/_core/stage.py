@@ -38,11 +38,13 @@ class Stage(Part):
 
     # By default a stage stands where its guard does.
     role: ClassVar[Role | None] = None
+    # The class of the messages that `view` is given.
+    viewed: ClassVar[type[BaseMessage]] = BaseMessage
 
     def prepare_request(self, call: ModelCall) -> None:
         """Adds to the tools or the system prompt, before anything is redacted or counted."""
 
-    def view(self, call: ModelCall, message: BaseMessage) -> Outcome[BaseMessage | None]:
+    def view(self, call: ModelCall, message: Any) -> Outcome[BaseMessage | None]:
         """What the model is to see of a new message, or `None` to leave it as it is."""
 
     def before_model(self, call: ModelCall) -> Outcome[ModelDecision]:
@@ -94,15 +96,6 @@ class StageFactory:
         return middleware
 
 
-class LayerState:
-    """One layer's stages in one run, and the history that they work on."""
-
-    def __init__(self, stages: _native.Stages) -> None:
-        self.stages = stages
-        # A call takes one out while it runs, since a hook around ours may make two calls at once.
-        self.histories: list[_native.History] = []
-
-
 class ActiveGuards(Part):
     """The guards that a run has met. Its sub-agents work under the same ones."""
 
@@ -110,7 +103,6 @@ class ActiveGuards(Part):
         self.by_kind: dict[str, StageFactory] = {}
         # The middleware that the user gave to `Harness`, which sub-agents get too.
         self.middleware: Sequence[Middleware] = ()
-        self.layers: dict[object, LayerState] = {}
         self._stages: dict[int, list[tuple[str, Stage | _native.NativeStage]]] = {}
 
     def start(self, guards: Sequence[StageFactory], call: Call) -> _native.Stages:

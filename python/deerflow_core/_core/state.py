@@ -5,9 +5,9 @@ from typing import Annotated, Any, NamedTuple, NotRequired, Self
 
 from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
 from langgraph.channels import BaseChannel
-from langgraph.types import Overwrite
 
 from deerflow_core._errors import StateError
+from deerflow_core._native import FieldsMethods
 
 VERSION = 1
 RUN = "deerflow_run"
@@ -18,7 +18,7 @@ KEYS = (RUN, RECEIPTS, PRIVATE)
 Record = dict[str, Any]
 
 
-class Fields(BaseChannel[Record, Record, Record]):
+class Fields(FieldsMethods, BaseChannel[Record, Record, Record]):
     """A record. A write replaces `field`, and with `+field` extends a list or updates a dict.
 
     LangGraph copies every channel twice a step, and its own reducer channel is slow to copy.
@@ -44,40 +44,8 @@ class Fields(BaseChannel[Record, Record, Record]):
 
     UpdateType = ValueType
 
-    def copy(self) -> Self:
-        copy = object.__new__(type(self))
-        copy.typ, copy.key, copy.value = self.typ, self.key, self.value
-        copy.run_holder = self.run_holder
-        return copy
-
     def from_checkpoint(self, checkpoint: object) -> Self:
         return type(self)(self.typ, self.key, checkpoint if isinstance(checkpoint, dict) else None)
-
-    def get(self) -> Record:
-        return self.value
-
-    checkpoint = get
-
-    def is_available(self) -> bool:
-        return True
-
-    def update(self, values: Sequence[Record | Overwrite]) -> bool:
-        if not values:
-            return False
-        # Never changed in place: a checkpoint may still be on its way to the saver.
-        merged = dict(self.value)
-        for update in values:
-            if isinstance(update, Overwrite):
-                merged = dict(update.value)
-                continue
-            for field, value in update.items():
-                if field.startswith("+"):
-                    field = field[1:]
-                    if old := merged.get(field):
-                        value = old | value if isinstance(value, dict) else old + value
-                merged[field] = value
-        self.value = merged
-        return True
 
 
 def checked(key: str, record: object) -> Record:

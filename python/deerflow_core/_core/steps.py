@@ -8,6 +8,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Generator, Iterable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -24,19 +25,10 @@ class Effect(Protocol):
 Steps: TypeAlias = Generator[Effect, Any, T]
 
 
-class Handle:
-    """Call a hook's handler; in async code, await what it returns."""
+class Handle(partial[Any]):
+    """`Handle(handler, request)` calls a hook's handler; in async code, it awaits the result."""
 
-    __slots__ = ("argument", "function")
-
-    def __init__(self, function: Callable[[Any], Any], argument: Any) -> None:
-        self.function = function
-        self.argument = argument
-
-    def run(self) -> Any:
-        return self.function(self.argument)
-
-    arun = run
+    run = arun = partial.__call__
 
 
 class Blocking:
@@ -87,8 +79,6 @@ def run_effects(effects: Iterable[Effect]) -> Steps[None]:
 class Once:
     """Runs some steps for the first caller, while any that come in parallel wait for it."""
 
-    is_done = False
-
     def __init__(self) -> None:
         self._attempts: list[Future[None]] = []
 
@@ -96,12 +86,12 @@ class Once:
         mine: Future[None] = Future()
         self._attempts.append(mine)
         if self._attempts[0] is not mine:
-            yield wait_for(self._attempts[0])
+            if not self._attempts[0].done():
+                yield wait_for(self._attempts[0])
             return
         try:
             yield from steps
         finally:
-            self.is_done = True
             mine.set_result(None)
 
 

@@ -7,6 +7,7 @@ from types import GeneratorType
 from typing import Any
 
 from langchain.agents.middleware.types import ToolCallRequest
+from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp
 
 from deerflow_core import _native
@@ -19,7 +20,7 @@ from deerflow_core._host import approvals
 
 def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
     run, outer = call.run, call.outer
-    if call.roles == {"setup"}:  # The guards are further in, behind the user's own middleware.
+    if call.is_setup:
         yield from _decide(call, [call.stages])
         return (yield Handle(handler, call.request))
     if run.task is not None:
@@ -53,7 +54,8 @@ def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
                 raise
             call.error = error
 
-    found = results.tool_messages(result)
+    is_message = isinstance(result, ToolMessage)
+    found = [result] if is_message else results.tool_messages(result)
     _receive(call, found)
     try:
         for one in stages:
@@ -69,7 +71,7 @@ def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
         call.error = None  # Its traceback refers to this call.
     if all(map(operator.is_, call.messages, found)):
         return result
-    return results.with_tool_messages(result, call.messages)
+    return call.messages[0] if is_message else results.with_tool_messages(result, call.messages)
 
 
 def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | None]:

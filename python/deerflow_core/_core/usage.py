@@ -45,11 +45,15 @@ def reported(message: object, model: str | None) -> TokenUsage | None:
     if not usage:
         return None
     cached = (usage.get("input_token_details") or {}).get("cache_read")
-    given = (usage.get("input_tokens"), usage.get("output_tokens"), usage.get("total_tokens"))
-    sent, received, both, cached = [
-        min(count, _MOST) if isinstance(count, int) and count > 0 else 0
-        for count in (*given, cached)
+    counts: list[Any] = [
+        usage.get("input_tokens"),
+        usage.get("output_tokens"),
+        usage.get("total_tokens"),
+        cached,
     ]
+    for index, count in enumerate(counts):
+        counts[index] = min(count, _MOST) if isinstance(count, int) and count > 0 else 0
+    sent, received, both, cached = counts
     # Some providers count reasoning in the total alone.
     received = max(received, both - sent)
     return TokenUsage(sent, received, cached, 1, model) if sent or received else None

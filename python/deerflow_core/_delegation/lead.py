@@ -74,7 +74,7 @@ class LeadStage(Stage):
             team.model = settings._lead_model(call.run.record.id, call.model)
         if settings.merge_usage:
             merging.merge_usage(call)
-        if deferred := saved(call.channels, PRIVATE).get("parked"):
+        if team.may_have_deferred and (deferred := saved(call.channels, PRIVATE).get("parked")):
             merging.write_deferred(call, deferred)
         given, tools, guidance = self._latest
         if call.tools != given:
@@ -138,7 +138,7 @@ class RepairAfterCancelledTasks(RepairStage):
         if self._is_needed is None:
             self._is_needed = _has_unanswered_tasks(call.request.messages)
 
-    def view(self, call: ModelCall, message: BaseMessage) -> BaseMessage | None:
+    def view(self, call: ModelCall, message: AIMessage) -> BaseMessage | None:
         return super().view(call, message) if self._is_needed else None
 
     def before_model(self, call: ModelCall) -> None:

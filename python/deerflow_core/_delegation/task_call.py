@@ -59,6 +59,7 @@ def run_task(settings: Settings, call: ToolCall, arguments: dict[str, Any]) -> S
     # A key with no reducer takes one write a step, so beside other calls it waits for the model's.
     if calls > 1 and RUN in call.channels:
         call.writes.include(PRIVATE, "parked", changes.deferred)
+        call.run.part(Team).may_have_deferred = True
     else:
         update |= changes.deferred
     return Command(update={**update, "messages": [message]}) if update else message

@@ -35,6 +35,8 @@ class Team(Part):
     supervisor: Supervisor | None = None
 
     def __init__(self, run: Run) -> None:
+        # Whether tasks may have left values for a model step to write.
+        self.may_have_deferred = run.resumed or bool(run.saved.private.get("parked"))
         self.attempts = Counter[str]()
         self.agents = PerStep[tuple[Sequence[Tool], dict[str, Definition]]]()
         self.places = PerStep[dict[str | None, list[tuple[int, Any]]]]()

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, hook_config
+from langsmith import get_current_run_tree
 
 from deerflow_core._core.steps import adrive, drive
 from deerflow_core._fusion.members import NODE_HOOKS, WRAP_HOOKS
@@ -56,10 +57,13 @@ def _node_forms(hook: str, jumps: tuple[Any, ...]) -> _Forms:
 def _wrap_forms(hook: str) -> _Forms:
     ahook = f"a{hook}"
 
+    # A span costs more than most hooks do, so members get theirs only while a trace is being made.
     def run(self: Any, request: Any, handler: Any) -> Any:
-        return self._stack.chains[hook](request, handler)
+        chain = self._stack.chains[hook]
+        return (chain.traced if get_current_run_tree() else chain.plain)(request, handler)
 
     async def arun(self: Any, request: Any, handler: Any) -> Any:
-        return await self._stack.chains[ahook](request, handler)
+        chain = self._stack.chains[ahook]
+        return await (chain.traced if get_current_run_tree() else chain.plain)(request, handler)
 
     return run, arun

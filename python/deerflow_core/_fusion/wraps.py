@@ -7,7 +7,6 @@ from typing import Any
 from langchain.agents.middleware import ExtendedModelResponse, ModelResponse
 from langchain_core.messages import AIMessage
 from langgraph.types import Command
-from langsmith import get_current_run_tree
 
 from deerflow_core._fusion.members import Member
 from deerflow_core._fusion.timings import Stopwatch
@@ -18,20 +17,16 @@ Hook = Callable[[Any, Callable[[Any], Any]], Any]
 
 
 class Chain:
-    """One form, sync or async, of one wrap hook. Called as that hook is."""
+    """One form, sync or async, of one wrap hook."""
 
     def __init__(self, form: str, layers: Sequence[Member], stopwatch: Stopwatch | None) -> None:
         self._form = form
         self._layers = layers
         self._stopwatch = stopwatch
-        self._plain = self._compose([layer.methods[form] for layer in layers])
-
-    def __call__(self, request: Any, handler: Callable[[Any], Any]) -> Any:
-        # A span costs more than most hooks do, even when nothing is being traced.
-        return (self._plain if get_current_run_tree() is None else self._traced)(request, handler)
+        self.plain = self._compose([layer.methods[form] for layer in layers])
 
     @cached_property
-    def _traced(self) -> Hook:
+    def traced(self) -> Hook:
         form = self._form
         return self._compose([wrap_span(one, form, one.methods[form]) for one in self._layers])
 

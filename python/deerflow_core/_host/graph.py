@@ -44,7 +44,7 @@ def channels(config: RunnableConfig) -> Channels:
         found = configurable["__pregel_read"].args[1]
     except (KeyError, AttributeError, IndexError):
         found = None
-    if not isinstance(found, Mapping):
+    if not isinstance(found, (dict, Mapping)):
         raise unsupported("the graph's channels")
     return found
 

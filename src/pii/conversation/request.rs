@@ -1,7 +1,6 @@
 //! Redacts a request without changing the messages that the model has already been sent.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
 
 use super::{Conversation, find};
@@ -60,10 +59,10 @@ impl Conversation {
         }
 
         let has_values = !lock(&self.vault).entries().is_empty();
-        let positions: HashMap<u64, usize> = if has_values {
+        let positions: FxHashMap<u64, usize> = if has_values {
             fingerprints.iter().copied().zip(0..).collect()
         } else {
-            HashMap::new()
+            FxHashMap::default()
         };
         for (index, digest, found) in fresh {
             if has_values || found.iter().any(|spans| !spans.is_empty()) {

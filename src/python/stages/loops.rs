@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use pyo3::{IntoPyObjectExt, intern};
 
 use super::{NativeStage, Outcome, PythonHost};
 use crate::dispatch::{Hook, Stage};
@@ -12,7 +12,7 @@ use crate::loops::{Advice, Policy, Watch};
 use crate::process::{lock, unix_us};
 use crate::python::boundary::{self, damaged_state};
 use crate::python::history::{Kind, kind};
-use crate::python::receipts::canonical_sha256;
+use crate::python::receipts::{canonical_sha256, hash};
 
 /// This stage's entry in the run's `memory`.
 const MEMORY: &str = "loops";
@@ -109,7 +109,7 @@ impl LoopStage {
             .rev()
             .filter(|message| is(message, Kind::Tool))
         {
-            let content = self.without_generated_ids(result.getattr(intern!(py, "content"))?)?;
+            let content = self.content_hash(&result.getattr(intern!(py, "content"))?)?;
             results.set_item(result.getattr(intern!(py, "tool_call_id"))?, content)?;
         }
         // A sum, since the order of parallel calls makes no difference.
@@ -121,8 +121,8 @@ impl LoopStage {
             };
             if !self.is_exempt(&call)? {
                 let (name, args) = (intern!(py, "name"), intern!(py, "args"));
-                let hash = short_hash(py, (call.get_item(name)?, call.get_item(args)?, result))?;
-                signature = Some(signature.unwrap_or(0).wrapping_add(hash));
+                let one = short_hash(py, (call.get_item(name)?, call.get_item(args)?, result))?;
+                signature = Some(signature.unwrap_or(0).wrapping_add(one));
             }
         }
         let step = short_hash(py, (reply.getattr(intern!(py, "id"))?, messages.len()))?;
@@ -139,13 +139,14 @@ impl LoopStage {
         }
     }
 
-    /// LangChain gives each block a new id, as in every result of an MCP tool.
-    fn without_generated_ids<'py>(
-        &self,
-        content: Bound<'py, PyAny>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, Ok(blocks)) = (content.py(), content.cast::<PyList>()) else {
-            return Ok(content);
+    /// LangChain gives each block a new id, as in every result of an MCP tool. Those are left out.
+    fn content_hash(&self, content: &Bound<'_, PyAny>) -> PyResult<u64> {
+        let py = content.py();
+        if let Ok(text) = content.cast::<PyString>() {
+            return Ok(shortened(hash(py, boundary::text(text)?.as_bytes())?));
+        }
+        let Ok(blocks) = content.cast::<PyList>() else {
+            return short_hash(py, content);
         };
         let is_generated = |id: Bound<'_, PyAny>| {
             let id = id.cast::<PyString>().ok().and_then(|id| id.to_str().ok());
@@ -162,14 +163,17 @@ impl LoopStage {
                 _ => copy.append(block)?,
             }
         }
-        Ok(copy.into_any())
+        short_hash(py, copy)
     }
 }
 
-/// 48 bits of a tuple's hash, which pass through JSON as a number.
-fn short_hash<'py>(py: Python<'py>, items: impl IntoPyObject<'py>) -> PyResult<u64> {
-    let hash = canonical_sha256(&pyo3::IntoPyObjectExt::into_bound_py_any(items, py)?)?;
-    Ok(hash[..6]
+fn short_hash<'py>(py: Python<'py>, value: impl IntoPyObject<'py>) -> PyResult<u64> {
+    canonical_sha256(&value.into_bound_py_any(py)?).map(shortened)
+}
+
+/// 48 bits of a hash, which pass through JSON as a number.
+fn shortened(hash: [u8; 32]) -> u64 {
+    hash[..6]
         .iter()
-        .fold(0, |n, &byte| n << 8 | u64::from(byte)))
+        .fold(0, |n, &byte| n << 8 | u64::from(byte))
 }

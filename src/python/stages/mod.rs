@@ -7,6 +7,7 @@ mod loops;
 use std::sync::Arc;
 
 use pyo3::exceptions::{PyRuntimeError, PyStopIteration, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple, PyType};
 
@@ -25,7 +26,11 @@ impl Host for PythonHost {
 type Outcome = PyResult<Option<Py<PyAny>>>;
 
 /// An instance of a subclass of `_core.stage.Stage`, with the bound methods that it overrides.
-struct PythonStage([Option<Py<PyAny>>; Hook::ALL.len()]);
+struct PythonStage {
+    methods: [Option<Py<PyAny>>; Hook::ALL.len()],
+    /// The class of the messages that its `view` is given.
+    viewed: Py<PyAny>,
+}
 
 impl PythonStage {
     fn new(stage: &Bound<'_, PyAny>, base: &Bound<'_, PyType>) -> PyResult<Self> {
@@ -36,21 +41,31 @@ impl PythonStage {
                 *method = Some(stage.getattr(&name)?.unbind());
             }
         }
-        Ok(Self(methods))
+        let viewed = stage.getattr(intern!(stage.py(), "viewed"))?.unbind();
+        Ok(Self { methods, viewed })
     }
 }
 
 impl Stage<PythonHost> for PythonStage {
     fn has(&self, hook: Hook) -> bool {
-        self.0[hook as usize].is_some()
+        self.methods[hook as usize].is_some()
     }
 
     fn run(&self, hook: Hook, input: &Py<PyTuple>) -> Outcome {
-        let Some(method) = &self.0[hook as usize] else {
+        let Some(method) = &self.methods[hook as usize] else {
             return Ok(None);
         };
         Python::attach(|py| {
-            let outcome = boundary::call(method.bind(py), input.bind(py), None)?;
+            let input = input.bind(py);
+            if hook == Hook::View
+                && !input
+                    .get_item(1)?
+                    .get_type()
+                    .is_subclass(self.viewed.bind(py))?
+            {
+                return Ok(None);
+            }
+            let outcome = boundary::call(method.bind(py), input, None)?;
             Ok((!outcome.is_none()).then(|| outcome.unbind()))
         })
     }

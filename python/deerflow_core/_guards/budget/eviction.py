@@ -21,10 +21,10 @@ class EvictionStage(Stage):
 
     def __init__(self, run: Run) -> None:
         # By message, the reference of the stored text, or "" if it is not stored.
-        self._evicted: dict[str, str] = dict(run.saved.private.get("evicted", {}))
+        self.evicted: dict[str, str] = dict(run.saved.private.get("evicted", {}))
 
     def view(self, call: ModelCall, message: BaseMessage) -> BaseMessage | None:
-        ref = self._evicted.get(_key(message)) if self._evicted else None
+        ref = self.evicted.get(_key(message)) if self.evicted else None
         if ref is None:
             return None
         if isinstance(message, AIMessage):
@@ -33,7 +33,7 @@ class EvictionStage(Stage):
         return stand_in(message, ref)
 
     def is_evicted(self, message: BaseMessage) -> bool:
-        return _key(message) in self._evicted
+        return _key(message) in self.evicted
 
     def evict(self, call: ModelCall, indices: Sequence[int]) -> Steps[Reconsider]:
         """Leaves these results' text out of every request from now on, and stores it if it can."""
@@ -51,7 +51,7 @@ class EvictionStage(Stage):
             if isinstance(message, AIMessage) and message.id and bound_reasoning(message):
                 changed[index] = ""
         evicted = {_key(call.messages[index]): ref for index, ref in changed.items()}
-        self._evicted |= evicted
+        self.evicted |= evicted
         call.writes.include(PRIVATE, "evicted", evicted)
         run.emit(GuardActed("budget", "evicted", len(indices)))
         return Reconsider(list(changed))

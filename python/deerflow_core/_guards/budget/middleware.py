@@ -7,8 +7,9 @@ from deerflow_core._core.middleware import GuardMiddleware
 from deerflow_core._core.stage import ActiveGuards, Stage
 from deerflow_core._engines.tokens import TokenCounter
 from deerflow_core._errors import ConfigError
+from deerflow_core._guards.budget.eviction import EvictionStage
 from deerflow_core._guards.budget.spending import Spending, limits
-from deerflow_core._guards.budget.stage import NOTICE, BudgetStage
+from deerflow_core._guards.budget.stage import NOTICE, CountingStage, LimitingStage
 from deerflow_core._support.options import Engine, Limit, check, checks_options
 
 
@@ -82,18 +83,19 @@ class TokenBudgetMiddleware(GuardMiddleware):
         ):
             # This guard came with the sub-agent's spec, so its run is the task.
             account.limit_tab(spending.tab, limits(self._run_caps(call)), None)
-        stage = BudgetStage(
+        eviction = EvictionStage(run)
+        if not (self._context_limit or account.is_capped(spending.tab)):
+            counting = CountingStage(run, self.counter)
+            return [counting, eviction] if eviction.evicted else [counting]
+        limiting = LimitingStage(
             run,
-            counter=self.counter,
+            self.counter,
+            eviction=eviction,
             context_limit=self._context_limit,
             warn_at=self._warn_at,
             raises=self._raises,
         )
-        # Nothing is evicted without a limit, except by earlier runs.
-        can_evict = (
-            self._context_limit or account.is_capped(spending.tab) or "evicted" in run.saved.private
-        )
-        return [stage, stage.eviction] if can_evict else [stage]
+        return [limiting, eviction]
 
     def _run_caps(self, call: Call) -> tuple[int | None, ...]:
         cap = check("run_limit_for()", Limit, self.run_limit_for(call.request.runtime))

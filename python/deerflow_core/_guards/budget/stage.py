@@ -6,7 +6,7 @@ from deerflow_core import _native
 from deerflow_core._core.calls import ModelCall, Notice, Refuse, Stop, StopReason, ToolCall
 from deerflow_core._core.notices import ANSWER_NOW
 from deerflow_core._core.run import Run
-from deerflow_core._core.stage import ModelDecision, Outcome, Stage
+from deerflow_core._core.stage import ModelDecision, Stage
 from deerflow_core._core.steps import Steps
 from deerflow_core._engines.tokens import TokenCounter
 from deerflow_core._errors import ConfigError, TokenBudgetError
@@ -27,33 +27,37 @@ class _FinalTokenBudgetError(TokenBudgetError, ModelError):
     """LangChain's retry middleware lets a `ModelError` through, and makes an answer of others."""
 
 
-class BudgetStage(Stage):
-    def __init__(
-        self,
-        run: Run,
-        *,
-        counter: TokenCounter,
-        context_limit: int | None,
-        warn_at: float,
-        raises: bool,
-    ) -> None:
+class CountingStage(Stage):
+    """Charges each call to the account. Without any limit, the budget needs no more than this."""
+
+    def __init__(self, run: Run, counter: TokenCounter) -> None:
         spending = run.part(Spending)
-        self.eviction = EvictionStage(run)
         self._account, self._tab = spending.account, spending.tab
         self._counter = run.estimator = RequestCounter(counter, run.notices)
-        self._context_limit = context_limit
-        self._warn_at = warn_at
-        self._raises = raises
         self._reservations: dict[object, _native.Reservation] = {}
-
-    def before_model(self, call: ModelCall) -> Outcome[ModelDecision]:
-        is_limited = self._context_limit is not None or self._account.is_capped(self._tab)
-        return self._admit(call) if is_limited else None
 
     def after_model(self, call: ModelCall) -> None:
         reservation, used = self._reservations.pop(call.key, None), call.usage
         model = (used and used.model) or ""
         self._account.finish(self._tab, model, reservation, used and used[:2])
+
+
+class LimitingStage(CountingStage):
+    def __init__(
+        self,
+        run: Run,
+        counter: TokenCounter,
+        *,
+        eviction: EvictionStage,
+        context_limit: int | None,
+        warn_at: float,
+        raises: bool,
+    ) -> None:
+        super().__init__(run, counter)
+        self._eviction = eviction
+        self._context_limit = context_limit
+        self._warn_at = warn_at
+        self._raises = raises
 
     def before_tool(self, call: ToolCall) -> Refuse | None:
         if not self._account.is_exhausted(self._tab):
@@ -61,7 +65,7 @@ class BudgetStage(Stage):
         call.report("budget", "exhausted")
         return Refuse("Not run: the token budget is spent.")
 
-    def _admit(self, call: ModelCall) -> Steps[ModelDecision]:
+    def before_model(self, call: ModelCall) -> Steps[ModelDecision]:
         counted = yield from self._counter.count(
             call.history, call.tools, call.request.response_format
         )
@@ -75,7 +79,7 @@ class BudgetStage(Stage):
                         "context_limit needs a place for the results that it evicts. Use Harness, "
                         "or put ToolOutputMiddleware before TokenBudgetMiddleware."
                     )
-                return (yield from self.eviction.evict(call, oldest))
+                return (yield from self._eviction.evict(call, oldest))
 
         self._reservations[call.key] = reservation = self._reserve(call, counted)
         if reservation.advice is None:
@@ -108,7 +112,7 @@ class BudgetStage(Stage):
     def _make_room(self, call: ModelCall) -> Steps[ModelDecision]:
         """Saves the closing turn from new results that are longer than the room kept for them."""
         history, messages, count = call.history, call.messages, 0
-        unread = [i for i in history.unread_results() if not self.eviction.is_evicted(messages[i])]
+        unread = [i for i in history.unread_results() if not self._eviction.is_evicted(messages[i])]
         while count < len(unread):
             # Evicting is for good, so it is tried out first, on more results each time.
             count = 2 * count + 1
@@ -120,6 +124,6 @@ class BudgetStage(Stage):
             trial = self._reserve(call, counted)
             self._account.finish(self._tab, "", trial, None)
             if trial.advice is None or trial.advice[0] != "stop":
-                return (yield from self.eviction.evict(call, unread[:count]))
+                return (yield from self._eviction.evict(call, unread[:count]))
         history.clear()
         return Stop("budget", _OUT_OF_TOKENS)

@@ -26,13 +26,13 @@ class HistoryRepair(StageFactory):
 
 class RepairStage(Stage):
     role = "repair"
+    viewed = AIMessage
 
-    def view(self, call: ModelCall, message: BaseMessage) -> BaseMessage | None:
+    def view(self, call: ModelCall, message: AIMessage) -> BaseMessage | None:
         """Gives each tool call an id and a name, which providers insist on."""
-        if isinstance(message, AIMessage):
-            for one in (*message.tool_calls, *message.invalid_tool_calls):
-                if not (one.get("id") and one.get("name")) or one.get("args") is None:
-                    return _with_usable_calls(message)
+        for one in (*message.tool_calls, *message.invalid_tool_calls):
+            if not (one.get("id") and one.get("name")) or one.get("args") is None:
+                return _with_usable_calls(message)
         return None
 
     def before_model(self, call: ModelCall) -> None:

@@ -65,13 +65,16 @@ class LoopGuardMiddleware(GuardMiddleware):
         return call["name"] in self._exempt
 
     def _start(self, call: Call) -> list[_native.NativeStage]:
+        is_overridden = (
+            getattr(self.is_exempt, "__func__", None) is not LoopGuardMiddleware.is_exempt
+        )
         stage = _native.loop_stage(
             call.run.record.memory,
             same_run=call.run.resumed,
             warn_after=self._warn_after,
             stop_after=self._stop_after,
             polling_seconds=self._polling_seconds,
-            is_exempt=self.is_exempt,
+            is_exempt=self.is_exempt if self._exempt or is_overridden else None,
             generated_id_prefix=LC_AUTO_PREFIX,
             on_warn=_WARNING,
             on_stop=_CLOSING,

@@ -4,9 +4,9 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.messages import BaseMessage, ToolMessage
 
 from deerflow_core import _native
@@ -34,6 +34,7 @@ class OutputStage(Stage, OutputKeeper):
     """The fields are the options and decision methods of `ToolOutputMiddleware`."""
 
     is_available = True
+    viewed = ToolMessage
 
     readable: Readable
     storage_for: Callable[[Any], Storage]
@@ -47,21 +48,27 @@ class OutputStage(Stage, OutputKeeper):
 
     def after_tool(self, call: ToolCall) -> Outcome[None]:
         threshold = None if call.name == READ_OUTPUT else self.threshold_for(call.name)
-        if threshold is None or _is_answer(call.request):
+        if threshold is None:
             return None
-        rooms = {}
+        calls, rooms = results.calls_of_turn(call.request), {}
+        if getattr(call.request.tool, "return_direct", False) and {c["name"] for c in calls} <= {
+            call.name
+        }:
+            return None  # It ends the run, and goes to a caller who has no `read_output`.
         for index, message in enumerate(call.messages):
             size, room, limit = results.size_of(message.content), self.preview_chars, threshold
-            if index == call.own and (share := self._share_of_turn(call, size, limit)) is not None:
+            if index == call.own and len(calls) > 1 and self.turn_limit is not None:
+                start = partial(_Turn, self.turn_limit, len(calls), room)
+                share = self._turn.get(call.request.runtime, start).take(size, limit)
                 room = min(room, share)
                 limit = limit if size > limit else max(share, SMALLEST_PREVIEW)
             if size > limit:
                 rooms[index] = min(room, limit)
         return self._replace_results(call, rooms) if rooms else None
 
-    def view(self, call: ModelCall, message: BaseMessage) -> Outcome[BaseMessage | None]:
+    def view(self, call: ModelCall, message: ToolMessage) -> Outcome[BaseMessage | None]:
         """Bounds a result that came with the history, or that was changed after it passed us."""
-        if not isinstance(message, ToolMessage) or message.name == READ_OUTPUT:
+        if message.name == READ_OUTPUT:
             return None
         fields, limit = message.additional_kwargs, self.threshold_for(message.name or "")
         room = None
@@ -83,14 +90,6 @@ class OutputStage(Stage, OutputKeeper):
 
     def allow_reading(self, ref: str, writes: Writes) -> None:
         self.readable.add(ref, writes)
-
-    def _share_of_turn(self, call: ToolCall, size: int, threshold: int) -> int | None:
-        """The characters that this result may take, if it is one of several in its turn."""
-        limit, calls = self.turn_limit, len(results.calls_of_turn(call.request))
-        if limit is None or calls < 2:
-            return None
-        turn = self._turn.get(call.request.runtime, lambda: _Turn(limit, calls, self.preview_chars))
-        return turn.take(size, threshold)
 
     def _replace_results(self, call: ToolCall, rooms: dict[int, int]) -> Steps[None]:
         for index, room in rooms.items():
@@ -149,13 +148,6 @@ class OutputStage(Stage, OutputKeeper):
     def _put(self, text: str, runtime: Any) -> tuple[str, str | None]:
         ref = _native.output_reference(text)
         return ref, self.storage_for(runtime).put(ref, text)
-
-
-def _is_answer(request: ToolCallRequest) -> bool:
-    """Whether the result ends the run, and so goes to a caller who has no `read_output`."""
-    return getattr(request.tool, "return_direct", False) and all(
-        call["name"] == request.tool_call["name"] for call in results.calls_of_turn(request)
-    )
 
 
 class _Turn:

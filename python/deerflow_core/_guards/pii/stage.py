@@ -39,19 +39,32 @@ class RedactionStage(Stage):
         self._restores_everything = policy._restores_everything()
         # Users' detectors may be slow, so they are kept off the event loop.
         self._is_slow = policy.redactor._has_detectors
+        self._has_intercepted = False
+        self._plain_model: object = None
         self._fingerprints: dict[object, int] = {}
         # By state key, Deep Agents' value and its redacted form.
         self._prompt_values: dict[str, tuple[Any, Any]] = {}
 
-    def before_model(self, call: ModelCall) -> Outcome[None]:
-        if self._is_slow or call.history.new_characters() > results.LARGE:
-            return self._before_model_off_loop(call)
-        self._redact(call)
-        self._intercept_stream(call)
-        return None
+    def before_model(self, call: ModelCall) -> Steps[None]:
+        policy, history = self._policy, call.history
+        redact = self._conversation.redact_request
+        if self._is_slow or history.new_characters() > results.LARGE:
+            self._fingerprints[call.key] = yield Blocking(redact, policy.redactor, history)
+        else:
+            self._fingerprints[call.key] = redact(policy.redactor, history)
+        if not call.is_reconsidered:
+            if not deep_agents.PROMPT_KEYS.isdisjoint(call.state):
+                call.state = self._with_redacted_prompt_values(call.state)
+            if call.model is not self._plain_model:
+                self._check_model(call)
+        restores = policy.restore_streams or RESTORING.get()
+        if policy.redact_output or (restores and len(self._vault)):
+            self._has_intercepted = True
+            stream.intercept(self._reply(call.run, restores=restores))
 
     def after_model(self, call: ModelCall) -> Outcome[None]:
-        stream.release()
+        if self._has_intercepted:
+            stream.release()
         policy, fingerprint = self._policy, self._fingerprints.pop(call.key, None)
         if fingerprint is not None and call.usage is not None:
             self._conversation.mark_sent(fingerprint)
@@ -67,7 +80,7 @@ class RedactionStage(Stage):
     def before_tool(self, call: ToolCall) -> Refuse | None:
         if isinstance(call.request.tool, OwnTool):
             return None
-        withheld = self._withheld(call.name)
+        withheld = () if self._restores_everything else self._withheld(call.name)
         call.args, unknown = self._conversation.restore_for_tool(call.args, withheld=withheld)
         if not unknown:
             return None
@@ -78,22 +91,14 @@ class RedactionStage(Stage):
             "Copy each placeholder exactly as you were given it, and do not invent one."
         )
 
-    def _before_model_off_loop(self, call: ModelCall) -> Steps[None]:
-        yield Blocking(self._redact, call)
-        self._intercept_stream(call)
-
-    def _redact(self, call: ModelCall) -> None:
+    def _check_model(self, call: ModelCall) -> None:
         policy = self._policy
-        fingerprint = self._conversation.redact_request(policy.redactor, call.history)
-        self._fingerprints[call.key] = fingerprint
-        if call.is_reconsidered:
-            return
-        if not deep_agents.PROMPT_KEYS.isdisjoint(call.state):
-            call.state = self._with_redacted_prompt_values(call.state)
         protector = models.guard_of(call.model)
         if protector is policy:
             # This request is redacted already, and a second pass could change its cached prefix.
             call.model = models.unprotected(call.model)
+        else:
+            self._plain_model = call.model
         is_exposed = protector is None and deep_agents.SUMMARY_KEY in call.channels
         if is_exposed and call.run.task is None and not policy._has_warned:
             policy._has_warned = True
@@ -110,11 +115,6 @@ class RedactionStage(Stage):
             state[key] = redacted
         return state
 
-    def _intercept_stream(self, call: ModelCall) -> None:
-        restores = self._policy.restore_streams or RESTORING.get()
-        if self._policy.redact_output or (restores and len(self._vault)):
-            stream.intercept(self._reply(call.run, restores=restores))
-
     def _edit_reply(self, call: ModelCall, reply: Reply) -> None:
         call.response = call.response and reply.response(call.response)
 
@@ -125,7 +125,7 @@ class RedactionStage(Stage):
             # That tool searches what the model sees, so its calls keep their placeholders.
             if tool_name == READ_OUTPUT and has_read_output:
                 return list(self._conversation.count_types())
-            return self._withheld(tool_name)
+            return [] if self._restores_everything else self._withheld(tool_name)
 
         return Reply(
             self._policy, self._conversation, withheld, known=len(self._vault), restores=restores
@@ -133,8 +133,6 @@ class RedactionStage(Stage):
 
     def _withheld(self, tool_name: str) -> list[str]:
         """The types whose real values this tool does not get."""
-        if self._restores_everything:
-            return []
         types = self._conversation.count_types()
         return [kind for kind in types if not self._policy.may_restore(tool_name, kind)]
 

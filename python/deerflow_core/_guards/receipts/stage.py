@@ -26,6 +26,8 @@ _NO_TOOLS = (
 
 
 class ReceiptStage(Stage):
+    viewed = ToolMessage
+
     def __init__(
         self,
         run: Run,
@@ -54,10 +56,8 @@ class ReceiptStage(Stage):
         ):
             call.system = self._with_prompt(call.system, _CITE)
 
-    def view(self, call: ModelCall, message: BaseMessage) -> BaseMessage | None:
+    def view(self, call: ModelCall, message: ToolMessage) -> BaseMessage | None:
         """Adds a result's receipt id, and a warning if it is an answer that nothing backs."""
-        if not isinstance(message, ToolMessage):
-            return None
         fields, content = message.additional_kwargs, message.content
         match fields.get(results.EXECUTION):
             case {"no_tool_called": True, "had_tools": True} if message.status == "success":
@@ -136,14 +136,16 @@ class ReceiptStage(Stage):
     def _close(self, call: ToolCall, status: str) -> None:
         receipt, task, content = self._open.pop(call.key), call.run.task, call.whole_content or ""
         # A stored output is checked against its receipt, and only its text is stored.
-        as_text = isinstance(content, str) or call.output_ref or all(map(results.is_text, content))
+        is_joined = isinstance(content, list) and (
+            call.output_ref or all(map(results.is_text, content))
+        )
         line, field = receipt.close(
             agent=call.run.agent,
             task=task.info.id if task else None,
             tool_name=call.name or "",
             tool_call_id=call.id,
             status=status,
-            output=results.text_of(content) if as_text else content,
+            output=results.text_of(content) if is_joined else content,
             content=content if call.whole_content is None else call.whole_content,
             verdicts=call.verdicts,
             output_ref=call.output_ref,

@@ -77,10 +77,8 @@ def commands_in(arguments: Mapping[str, Any], keys: Sequence[str]) -> list[Any]:
     return found
 
 
-def as_text(command: object) -> str:
-    """A command that is neither text nor a list of words is judged as a blank one."""
-    if isinstance(command, str):
-        return command
+def joined(command: object) -> str:
+    """A list of words as one command. Anything else that is not text is judged as blank."""
     return _native.join_argv(list(map(str, command)) if isinstance(command, list | tuple) else [])
 
 

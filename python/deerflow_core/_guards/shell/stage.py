@@ -14,7 +14,7 @@ from deerflow_core._core.services import Redaction
 from deerflow_core._core.stage import Stage, ToolDecision
 from deerflow_core._engines.pii import Redactor
 from deerflow_core._engines.shell import Classification, ShellClassifier
-from deerflow_core._guards.shell.commands import ShellTools, as_text, commands_in
+from deerflow_core._guards.shell.commands import ShellTools, commands_in, joined
 
 _EXCERPT = 200
 _FINDINGS_SHOWN = 5
@@ -57,35 +57,31 @@ class ShellStage(Stage):
     def before_tool(self, call: ToolCall) -> ToolDecision:
         if call.name not in self._tools.names:
             return None
-        request, judged, flagged = call.request, [], []
+        request, findings, is_clean = call.request, [], True
         keys = self._tools.command_keys(call.name, request.tool, call.args)
-        restored, written = (
-            commands_in(call.args, keys),
-            commands_in(request.tool_call["args"], keys),
-        )
-        for given, original in zip(restored, written, strict=True):
-            command = as_text(given)
-            shown = original if isinstance(original, str) else command
-            judged.append(one := _Judged(command, shown, self._judge(command, request)))
-            if one.found.verdict != "pass":
-                flagged.append(one)
-        if flagged:
-            return self._decide(call, judged, flagged)
-        if judged:
+        for given in commands_in(call.args, keys):
+            command = given if isinstance(given, str) else joined(given)
+            findings.append((command, found := self._judge(command, request)))
+            is_clean = is_clean and found.verdict == "pass"
+        if findings and is_clean:
             call.report("shell", "pass")
-            if audit.isEnabledFor(logging.INFO):
-                self._log(call, judged, "allow")
-        return None
+        if is_clean and not audit.isEnabledFor(logging.INFO):
+            return None
+        written = commands_in(request.tool_call["args"], keys)
+        judged = [
+            _Judged(command, original if isinstance(original, str) else command, found)
+            for (command, found), original in zip(findings, written, strict=True)
+        ]
+        return self._decide(call, judged)
 
-    def _decide(
-        self, call: ToolCall, judged: list[_Judged], flagged: list[_Judged]
-    ) -> ToolDecision:
+    def _decide(self, call: ToolCall, judged: list[_Judged]) -> ToolDecision:
+        flagged = [one for one in judged if one.found.verdict != "pass"]
         for *_, found in flagged:
             rules = dict.fromkeys(f.rule for f in found.findings if f.verdict == found.verdict)
             for rule in rules or ["unnamed"]:
                 call.report("shell", f"{found.verdict}:{rule}")
         actions = {self._actions[one.found.verdict] for one in flagged}
-        action = next(one for one in ("refuse", "ask", "note", "allow") if one in actions)
+        action = next((one for one in ("refuse", "ask", "note") if one in actions), "allow")
         why = "" if action == "allow" else _explain(call.run.redaction, flagged)
         if action == "ask":
             return Ask(reason=why, subject="command", on_outcome=partial(self._log, call, judged))
