@@ -14,9 +14,9 @@ _EVENTS = {
     ("budget", "stopped"): ("stop", "at a cap"),
     ("budget", "exhausted"): ("tool call", "refused past a cap"),
     ("budget", "evicted"): ("old result", "moved out of context"),
-    ("human", "approved"): ("command", "approved"),
-    ("human", "edited"): ("command", "edited"),
-    ("human", "rejected"): ("command", "rejected"),
+    ("human", "approved"): ("tool call", "approved"),
+    ("human", "edited"): ("tool call", "edited"),
+    ("human", "rejected"): ("tool call", "rejected"),
     ("loops", "warned"): ("warning", "about repeated calls"),
     ("loops", "stopped"): ("stop", "for repeated calls"),
     ("output", "stored"): ("large result", "stored out of context"),
@@ -100,8 +100,10 @@ def decisions(receipt: Receipt) -> list[str]:
     outcome = shell_outcome(receipt)
     found = [f"shell: {outcome}"] if outcome not in (None, "passed") else []
     for guard, verdict in receipt.verdicts:
+        if guard == "human" and outcome not in (None, "passed"):
+            continue  # The shell guard's outcome says what the person decided.
         if known := _EVENTS.get((guard, verdict)):
-            found += [] if guard == "human" else [f"{guard}: {' '.join(known)}"]
+            found.append(f"{guard}: {' '.join(known)}")
         elif guard not in ("shell", "task"):
             found.append(f"{guard}: {verdict}")
     return found

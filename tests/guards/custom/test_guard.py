@@ -1,0 +1,339 @@
+"""A user's own `Guard`, in the lead and in each kind of sub-agent."""
+
+import asyncio
+import copy
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
+from langgraph.types import Command
+
+from deerflow_core import (
+    ConfigError,
+    Guard,
+    GuardDecision,
+    GuardedCall,
+    Harness,
+    RunReport,
+    ShellGuardMiddleware,
+)
+from deerflow_core.testing import ScriptedModel, tool_call
+from teams import THREAD, compiled, plays, saving, task, worker
+
+ADDRESS = "ana@example.org"
+
+
+class RefundLimit(Guard):
+    def before_tool(self, call):
+        if call.name != "refund":
+            return None
+        if call.args["amount"] > 1000:
+            return call.refuse("That is over the limit.")
+        if call.args["amount"] > 100:
+            return call.ask("That is a large refund.")
+        return None
+
+
+class AsyncRefundLimit(RefundLimit):
+    name = "RefundLimit"
+
+    async def before_tool(self, call):
+        await asyncio.sleep(0.001)
+        return super().before_tool(call)
+
+
+class Watcher(Guard):
+    def __init__(self):
+        self.calls, self.results = [], []
+
+    def before_tool(self, call):
+        self.calls.append(call)
+
+    async def after_tool(self, call, result):
+        self.results.append(result)
+
+
+def deciding(decide, name="Check"):
+    return type(name, (Guard,), {"before_tool": lambda self, call: decide(call)})()
+
+
+either_form = pytest.mark.parametrize("limit", [RefundLimit, AsyncRefundLimit])
+
+
+@pytest.fixture
+def tools(ran):
+    @tool
+    def refund(amount: int, to: str = "") -> str:
+        """Refunds."""
+        ran.append((amount, to) if to else amount)
+        if amount < 0:
+            raise ValueError("negative")
+        return "Refunded.\n" * (amount if amount == 9000 else 1)
+
+    @tool
+    def bash(command: str) -> str:
+        """Pretends to run a command."""
+        ran.append(command)
+        return "ok"
+
+    return [refund, bash]
+
+
+@pytest.fixture
+def agent_of(tools):
+    def build(turn, *guards, **options):
+        harness = Harness(guards=guards, **options)
+        return create_agent(plays(turn, "done"), tools, middleware=[harness], **saving())
+
+    return build
+
+
+def refund(amount, **args):
+    return tool_call("refund", amount=amount, **args)
+
+
+def results(state):
+    return [message for message in state["messages"] if isinstance(message, ToolMessage)]
+
+
+def verdicts(state, name="refund"):
+    receipts = RunReport.from_state(state).receipts
+    return [[tuple(one) for one in r.verdicts] for r in receipts if r.tool_name == name]
+
+
+@either_form
+def test_a_refused_call_is_not_run_and_the_model_is_told_why(run, agent_of, ran, limit):
+    state = run(agent_of([refund(5), refund(5000)], limit()), config=THREAD)
+    assert ran == [5]
+    refusal = results(state)[1]
+    assert refusal.status == "error"
+    assert refusal.text.endswith("Refused by RefundLimit, and not run. That is over the limit.")
+    assert verdicts(state) == [[("RefundLimit", "pass")], [("RefundLimit", "refused")]]
+    report = RunReport.from_state(state)
+    assert [receipt.status for receipt in report.receipts] == ["success", "refused"]
+    assert report.guards["RefundLimit"] == {"pass": 1, "refused": 1}
+    assert "RefundLimit" in str(report)
+    assert "RefundLimit: refused" in report.to_html()
+
+
+@either_form
+def test_it_holds_in_a_sub_agent_that_is_built_from_a_spec(run, agent_of, tools, ran, limit):
+    spec = worker(plays([refund(5), refund(5000)], "did it"), *tools)
+    watcher = Watcher()
+    state = run(agent_of(task(), watcher, limit(), subagents=[spec]), config=THREAD)
+    assert ran == [5]
+    assert [(c.agent, c.name) for c in watcher.calls] == [
+        ("lead", "task"),
+        *[("worker", "refund")] * 2,
+    ]
+    assert RunReport.from_state(state).guards["RefundLimit"]["refused"] == 1
+
+
+def test_it_holds_in_the_general_purpose_agent(run, agent_of, ran):
+    model = plays([refund(5), refund(5000)], "did it")
+    run(agent_of(task(agent="general-purpose"), RefundLimit(), model=model), config=THREAD)
+    assert ran == [5]
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_it_holds_once_in_a_compiled_agent_with_a_harness(run, agent_of, tools, ran, is_shared):
+    watcher = Watcher()
+    harness = Harness(guards=[watcher] if is_shared else [])
+    child = create_agent(plays([refund(5), refund(5000)], "did it"), tools, middleware=[harness])
+    run(agent_of(task(), watcher, RefundLimit(), subagents=[compiled(child)]), config=THREAD)
+    assert ran == [5]
+    assert [call.agent for call in watcher.calls] == ["lead", "worker", "worker"]
+
+
+def test_a_sub_agent_that_it_cannot_reach_is_warned_of():
+    with pytest.warns(UserWarning, match="'worker' is a runnable of your own"):
+        Harness(guards=[RefundLimit()], subagents=[compiled(RunnableLambda(lambda state: state))])
+
+
+def test_it_sees_the_arguments_that_the_tool_gets(run, tools, ran):
+    def reply(request):
+        text = request.messages[-1].text
+        assert ADDRESS not in text
+        return refund(5, to=text) if len(request.messages) == 1 else "done"
+
+    watcher = Watcher()
+    agent = create_agent(ScriptedModel(reply), tools, middleware=[Harness(guards=[watcher])])
+    state = run(agent, ADDRESS, context={"user": 7})
+    (call,) = watcher.calls
+    assert (call.args, ran) == ({"amount": 5, "to": ADDRESS}, [(5, ADDRESS)])
+    assert (call.id, call.context) == (results(state)[0].tool_call_id, {"user": 7})
+
+
+def test_a_value_in_its_reason_is_kept_from_the_model(run, tools):
+    model = plays(refund(5), "done")
+    guard = deciding(lambda call: call.refuse(f"Ask {ADDRESS}."))
+    run(create_agent(model, tools, middleware=[Harness(guards=[guard])]))
+    assert "Refused by Check" in model.requests[-1].messages[-1].text
+    assert ADDRESS not in model.requests[-1].messages[-1].text
+
+
+def test_changing_the_arguments_has_no_effect(run, agent_of, ran):
+    guard = deciding(lambda call: call.args.update(command="rm -rf /"))
+    run(agent_of(tool_call("bash", command="ls"), guard), config=THREAD)
+    assert ran == ["ls"]
+
+
+@either_form
+@pytest.mark.parametrize("in_child", [False, True])
+@pytest.mark.parametrize("shape", [lambda one: {"decisions": [one]}, lambda one: one])
+@pytest.mark.parametrize(
+    ("decision", "amounts", "outcome"),
+    [
+        ({"type": "approve"}, [500], "approved"),
+        ({"type": "reject", "message": "No."}, [], "rejected"),
+        (
+            {"type": "edit", "edited_action": {"name": "refund", "args": {"amount": 9}}},
+            [9],
+            "edited",
+        ),
+    ],
+)
+def test_asking(run, agent_of, tools, ran, limit, in_child, shape, decision, amounts, outcome):
+    spec = worker(plays(refund(500), "did it"), *tools)
+    agent = agent_of(task() if in_child else refund(500), limit(), subagents=[spec])
+    (question,) = run(agent, config=THREAD)["__interrupt__"]
+    (batched,) = question.value["action_requests"]
+    for asked in (batched, question.value):
+        assert (asked["name"], asked["args"]) == ("refund", {"amount": 500})
+        assert "RefundLimit: That is a large refund." in asked["description"]
+    assert ran == []
+    state = run(agent, Command(resume={question.id: shape(decision)}), THREAD)
+    assert ran == amounts
+    assert verdicts(state)[0][:2] == [("RefundLimit", "asked"), ("human", outcome)]
+    assert f"1 tool call {outcome}" in str(RunReport.from_state(state))
+    assert f"human: tool call {outcome}" in RunReport.from_state(state).to_html()
+
+
+@pytest.mark.newest_langchain
+def test_a_client_for_either_of_langchains_shapes_finds_its_keys(run, agent_of):
+    ours = run(agent_of(refund(500), RefundLimit()), config=THREAD)["__interrupt__"][0].value
+    for mode in ("batched", "per_call"):
+        review = HumanInTheLoopMiddleware({"refund": True}, interrupt_mode=mode)
+        paused = run(agent_of(refund(500), middleware=[review]), config=THREAD)
+        assert paused["__interrupt__"][0].value.keys() <= ours.keys()
+
+
+def test_an_answer_that_holds_no_decision_is_asked_for_again(run, agent_of, ran):
+    agent = agent_of(refund(500), RefundLimit())
+    run(agent, config=THREAD)
+    assert "__interrupt__" in run(agent, Command(resume="yes"), THREAD)
+    assert ran == []
+    run(agent, Command(resume={"type": "approve"}), THREAD)
+    assert ran == [500]
+
+
+@pytest.mark.parametrize("asker", ["guard", "middleware"])
+def test_a_reviewers_edit_is_judged(run, agent_of, ran, asker):
+    review = [HumanInTheLoopMiddleware({"refund": True})] if asker == "middleware" else []
+    agent = agent_of(refund(500), RefundLimit(), middleware=review)
+    run(agent, config=THREAD)
+    edit = {"type": "edit", "edited_action": {"name": "refund", "args": {"amount": 5000}}}
+    state = run(agent, Command(resume={"decisions": [edit]}), THREAD)
+    assert ran == []
+    assert "That is over the limit." in results(state)[0].text
+
+
+def test_the_shell_guard_judges_an_edit_that_answers_our_question(run, agent_of, ran):
+    agent = agent_of(tool_call("bash", command="ls"), deciding(lambda call: call.ask("Sure?")))
+    run(agent, config=THREAD)
+    edit = {"type": "edit", "edited_action": {"name": "bash", "args": {"command": "rm -rf /"}}}
+    state = run(agent, Command(resume=edit), THREAD)
+    assert (ran, results(state)[0].status) == ([], "error")
+
+
+def test_guards_share_one_question(run, agent_of, ran):
+    agent = agent_of(
+        tool_call("bash", command="git reset --hard"),
+        deciding(lambda call: call.ask("Is it saved?")),
+        shell_guard=ShellGuardMiddleware(on_warn="ask"),
+    )
+    (question,) = run(agent, config=THREAD)["__interrupt__"]
+    assert "Check: Is it saved?" in question.value["description"]
+    assert "__interrupt__" not in run(agent, Command(resume={"type": "approve"}), THREAD)
+    assert ran == ["git reset --hard"]
+
+
+def test_nobody_is_asked_about_a_call_that_another_guard_refuses(run, agent_of, ran):
+    agent = agent_of(refund(500), RefundLimit(), deciding(lambda call: call.refuse("Closed.")))
+    state = run(agent, config=THREAD)
+    assert ("__interrupt__" in state, ran) == (False, [])
+
+
+def test_after_tool_sees_whole_results_refusals_and_errors(run, agent_of):
+    watcher = Watcher()
+    state = run(agent_of(refund(9000), watcher), config=THREAD)
+    assert len(results(state)[0].text) < 20_000
+    run(agent_of(refund(5000), RefundLimit(), watcher), config=THREAD)
+    with pytest.raises(ValueError, match="negative"):
+        run(agent_of(refund(-1), watcher), config=THREAD)
+    whole, refused, failed = watcher.results
+    assert (whole.status, whole.text) == ("success", "Refunded.\n" * 9000)
+    assert (refused.status, failed.status) == ("error", "error")
+    assert "over the limit" in refused.text
+    assert "negative" in failed.text
+
+
+def raises(error):
+    def decide(call):
+        raise error
+
+    return decide
+
+
+@pytest.mark.parametrize(
+    ("decide", "error", "text"),
+    [
+        (raises(KeyError("amount")), KeyError, "amount"),
+        (raises(StopIteration()), RuntimeError, "StopIteration"),
+        (lambda call: False, TypeError, "must return None.*not a bool"),
+        (lambda call: call.refuse("No.") and None, TypeError, "did not return it"),
+    ],
+)
+def test_a_guard_that_fails_lets_nothing_through(run, agent_of, tools, ran, decide, error, text):
+    with pytest.raises(error, match=text):
+        run(agent_of(refund(5), deciding(decide)), config=THREAD)
+    in_child = deciding(lambda call: decide(call) if call.name == "refund" else None)
+    spec = worker(plays(refund(5), "did it"), *tools)
+    state = run(agent_of(task(), in_child, subagents=[spec]), config=THREAD)
+    assert results(state)[0].additional_kwargs["subagent_status"] == "failed"
+    assert ran == []
+
+
+def test_after_tool_cannot_return_another_result(run, agent_of):
+    class Replacing(Guard):
+        def after_tool(self, call, result):
+            return result
+
+    with pytest.raises(TypeError, match="cannot change a result"):
+        run(agent_of(refund(5), Replacing()), config=THREAD)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "text"),
+    [
+        ({"guards": RefundLimit()}, TypeError, "must be a list"),
+        ({"guards": [RefundLimit]}, TypeError, "pass an instance"),
+        ({"guards": [ShellGuardMiddleware()]}, TypeError, "not a Guard"),
+        ({"guards": [Guard()]}, ConfigError, "neither before_tool nor after_tool"),
+        ({"guards": [deciding(print, "shell")]}, ConfigError, "cannot be named 'shell'"),
+        ({"middleware": [RefundLimit()]}, ConfigError, r"Harness\(guards="),
+    ],
+)
+def test_mistakes_are_named(options, error, text):
+    with pytest.raises(error, match=text):
+        Harness(**options)
+
+
+def test_a_guard_can_be_tested_alone():
+    guard = copy.deepcopy(RefundLimit())
+    assert guard.before_tool(GuardedCall(name="refund", args={"amount": 5})) is None
+    decision = guard.before_tool(GuardedCall(name="refund", args={"amount": 5000}))
+    assert decision == GuardDecision(action="refuse", reason="That is over the limit.")
