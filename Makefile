@@ -39,7 +39,7 @@ stress: ## Minutes of tests under load; STRESS_SIZE=quick for seconds
 	@$(PREPARE) test
 	STRESS_SIZE="$${STRESS_SIZE:-full}" $(BIN)/python -m pytest tests/stress $(ARGS)
 
-lint: ## Formatters, linters, types, and the stubs against the binary
+lint: ## Formatters, linters, types, the direction of imports, and the stubs against the binary
 	@$(PREPARE) lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
@@ -47,6 +47,7 @@ lint: ## Formatters, linters, types, and the stubs against the binary
 	$(BIN)/python -m ruff format --check
 	$(BIN)/python -m ruff check
 	$(BIN)/python -m mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/python scripts/check_stubs.py
 
 bench: ## Our speed beside our peers'
