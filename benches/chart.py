@@ -13,7 +13,7 @@ LEFT_OUT = ("scaling", "harness")
 
 def speedups(results: dict[str, list[Row]]) -> dict[str, list[float]]:
     groups: dict[str, list[float]] = {}
-    guards = {row.case: row for row in results["harness"] if row.piece == "Harness()"}
+    guards = {row.case: row for row in results["harness"] if row.piece == "Harness(model=…)"}
     for row in results["harness"]:
         if row.piece == "LangChain's guards":
             label = "Harness beside LangChain's guards"

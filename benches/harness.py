@@ -5,10 +5,13 @@ import inspect
 import itertools
 import statistics
 import sys
+import threading
 import uuid
+from pathlib import Path
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
+    AgentMiddleware,
     ModelCallLimitMiddleware,
     PIIMiddleware,
     ToolCallLimitMiddleware,
@@ -17,15 +20,37 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from timing import Row, best, paired, show
 
+import deerflow_core
 from deerflow_core import Harness, TokenBudgetMiddleware
 from deerflow_core.testing import ScriptedModel, tool_call
 
 SOURCE = inspect.getsource(inspect) + inspect.getsource(statistics)
+
+
+class PassThrough(AgentMiddleware):
+    """Does nothing. It shows what LangChain charges for having the two wrap hooks at all."""
+
+    def wrap_model_call(self, request, handler):
+        return handler(request)
+
+    def wrap_tool_call(self, request, handler):
+        return handler(request)
+
+    async def awrap_model_call(self, request, handler):
+        return await handler(request)
+
+    async def awrap_tool_call(self, request, handler):
+        return await handler(request)
+
+
 STACKS = {
-    "bare": list,
-    "Harness()": lambda: [Harness()],
-    "Harness, capped": lambda: [Harness(token_budget=TokenBudgetMiddleware(run_limit=10**12))],
-    "LangChain's guards": lambda: [
+    "bare": lambda model: [],
+    "Harness(model=…)": lambda model: [Harness(model=model)],
+    "The same, capped": lambda model: [
+        Harness(model=model, token_budget=TokenBudgetMiddleware(run_limit=10**12))
+    ],
+    "An empty middleware": lambda model: [PassThrough()],
+    "LangChain's guards": lambda model: [
         *(
             PIIMiddleware(kind, apply_to_tool_results=True)
             for kind in ("email", "credit_card", "ip", "mac_address")
@@ -53,7 +78,7 @@ class Case:
         self.model = ScriptedModel(reply, usage=(1000, 20))
         self.saver = InMemorySaver() if saves else None
         self.agent = create_agent(
-            self.model, [bash], middleware=STACKS[stack](), checkpointer=self.saver
+            self.model, [bash], middleware=STACKS[stack](self.model), checkpointer=self.saver
         )
         self.steps = steps
         self.is_async = is_async
@@ -80,6 +105,30 @@ class Case:
         return len(saved), size
 
 
+def python_calls(stack: str) -> float:
+    """How often one step enters our Python code. A generator counts each time that it resumes."""
+    package = Path(deerflow_core.__file__).parent
+
+    def count(steps: int) -> int:
+        files = []
+
+        def note(frame, event, _):
+            if event == "call":
+                files.append(frame.f_code.co_filename)
+
+        case = Case(stack, steps, saves=False, is_async=False)
+        case()
+        threading.setprofile(note)
+        sys.setprofile(note)
+        case()
+        sys.setprofile(None)
+        threading.setprofile(None)
+        ours = [Path(file) for file in files if file.startswith(str(package))]
+        return sum(not file.is_relative_to(package / "testing") for file in ours)
+
+    return (count(11) - count(1)) / 10
+
+
 def compare(steps: int, saves: bool, is_async: bool, stacks: list[str], rounds: int) -> list[Row]:
     cases = [Case(stack, steps, saves, is_async) for stack in stacks]
     times = paired([best(*cases, rounds=1) for _ in range(rounds)])
@@ -90,6 +139,8 @@ def compare(steps: int, saves: bool, is_async: bool, stacks: list[str], rounds: 
         if saves:
             (count, size), (bare_count, bare_size) = case.checkpoints(), cases[0].checkpoints()
             note += f"; {count} checkpoints (bare {bare_count}), {size / bare_size:.2f}× the bytes"
+        elif steps == 25 and not is_async and (calls := python_calls(stack)):
+            note += f"; {calls:.0f} calls of our Python functions"
         what = f"a step of {steps}, {mode}"
         rows.append(Row(stack, what, seconds / steps, "bare agent", times[0] / steps, note))
     return rows
