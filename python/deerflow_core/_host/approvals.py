@@ -83,7 +83,8 @@ def node_middleware(config: RunnableConfig, channels: Channels) -> Iterator[Any]
         )
     # `create_agent` gives a hook's node a name such as "Middleware.after_model".
     lost = [name for name, owner in owners.items() if "." in name and owner is None]
-    found = [owner for owner in owners.values() if owner is not None]
+    # The tool node has an owner too, which says nothing about whether hooks' owners can be found.
+    found = [owner for owner in owners.values() if isinstance(owner, AgentMiddleware)]
     if lost and (not found or HumanInTheLoopMiddleware.__name__ in " ".join(lost)):
         raise unsupported(f"the middleware of the node {lost[0]!r}", "langchain")
     yield from found
