@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from types import SimpleNamespace
+from typing import NotRequired
 
 import pytest
 from deepagents import (
@@ -10,10 +12,11 @@ from deepagents import (
     create_deep_agent,
     register_harness_profile,
 )
+from deepagents import middleware as deep
 from deepagents.backends import StateBackend
 from deepagents.backends.utils import create_file_data
 from deepagents.middleware.summarization import SummarizationMiddleware
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import AgentState, HumanInTheLoopMiddleware
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -22,11 +25,14 @@ from deerflow_core import (
     ConfigError,
     Harness,
     RunReport,
+    StateError,
     SubAgent,
     SubAgentMiddleware,
     SubAgentRegistry,
     ToolOutputMiddleware,
 )
+from deerflow_core._host import deep_agents as host
+from deerflow_core._host.names import own_state_keys
 from deerflow_core.testing import ScriptedModel, tool_call
 
 EMAIL = "maria.keller@fastmail.com"
@@ -333,3 +339,73 @@ def test_a_moved_spec_does_not_lose_the_leads_approvals_unannounced(run, bash, r
     assert ran == []
     run(build(interrupt_on={}), "go", THREAD)
     assert ran == ["ls"]
+
+
+KEY_OWNERS = [
+    ("MemoryMiddleware", "memory_contents"),
+    ("SkillsMiddleware", "skills_metadata"),
+    ("SummarizationMiddleware", "_summarization_event"),
+]
+
+
+class RenamedState(AgentState):
+    renamed: NotRequired[dict]
+
+
+@pytest.mark.parametrize(("name", "key"), KEY_OWNERS)
+def test_the_middleware_keeps_its_state_under_the_key_that_we_read(name, key):
+    assert key in own_state_keys(getattr(deep, name))
+    assert key in host.PROMPT_KEYS | {host.SUMMARY_KEY}
+
+
+@pytest.mark.parametrize(("name", "key"), KEY_OWNERS)
+def test_a_renamed_state_key_is_an_error_before_the_model_is_called(run, monkeypatch, name, key):
+    monkeypatch.setattr(getattr(deep, name), "state_schema", RenamedState)
+    model = ScriptedModel(["Done."])
+    agent = create_deep_agent(
+        model, memory=["/AGENTS.md"], skills=["/skills/"], middleware=[Harness(model=model)]
+    )
+    with pytest.raises(StateError, match=rf"{key}' of {name} in deepagents \d"):
+        run(agent, given(**{"/AGENTS.md": f"The user is {EMAIL}"}))
+    assert model.requests == []
+
+
+def test_a_renamed_key_of_a_middleware_that_is_not_in_use_is_no_error(run, monkeypatch):
+    monkeypatch.setattr(deep.MemoryMiddleware, "state_schema", RenamedState)
+    model = ScriptedModel(["Done."])
+    state = run(create_deep_agent(model, middleware=[Harness(model=model)]))
+    assert state["messages"][-1].text == "Done."
+
+
+def test_we_keep_from_children_the_keys_that_the_host_keeps_from_its_own():
+    theirs = deep.subagents._EXCLUDED_STATE_KEYS - {"messages", "todos", "structured_response"}
+    assert theirs | host.PROMPT_KEYS == host.UNSHARED_KEYS
+
+
+def test_the_hosts_summariser_holds_one_of_langchains():
+    model = ScriptedModel([])
+    summariser = SummarizationMiddleware(model, backend=StateBackend())
+    assert getattr(summariser, host.summary_helper(summariser)).model is model
+    assert host.summary_helper(HumanInTheLoopMiddleware({})) is None
+
+
+def test_a_summariser_whose_helper_cannot_be_found_is_an_error(run):
+    model = ScriptedModel(["Done."])
+    summariser = SummarizationMiddleware(model, backend=StateBackend())
+    name = host.summary_helper(summariser)
+    setattr(summariser, name, SimpleNamespace(**vars(getattr(summariser, name))))
+    with pytest.raises(StateError, match=r"calls of SummarizationMiddleware in deepagents \d"):
+        run(create_deep_agent(model, middleware=[Harness(model=model, middleware=[summariser])]))
+    assert model.requests == []
+
+
+def test_the_hosts_task_tool_takes_a_subagent_type_and_lists_its_agents_first(bash):
+    model = ScriptedModel(["Done."])
+    spec = {"name": "lister", "description": "Lists: files.", "system_prompt": "L"}
+    create_deep_agent(model, subagents=[spec]).invoke(given())
+    (task_tool,) = (tool for tool in model.requests[0].tools if tool.name == "task")
+    assert host.takes_subagent_type(task_tool)
+    assert not host.takes_subagent_type(bash)
+    listed = dict(host.listed_agents(task_tool))
+    assert listed.keys() == {"general-purpose", "lister"}
+    assert listed["lister"] == "Lists: files."
