@@ -10,6 +10,7 @@ from langchain_core.language_models import BaseChatModel
 
 from deerflow_core._config.guards import GUARDS
 from deerflow_core._config.harness import harness_options
+from deerflow_core._core.events import LEAD
 from deerflow_core._core.middleware import GuardMiddleware
 from deerflow_core._core.setup import RunSetup
 from deerflow_core._core.stage import Middleware, StageFactory
@@ -84,7 +85,8 @@ class Harness(Dispatcher):
         for one in flattened(self._own):
             if isinstance(one, GuardMiddleware | Guard):
                 option = one._kind if isinstance(one, GuardMiddleware) else "guards"
-                raise ConfigError(f"Pass {one.name} as Harness({option}=...), not in `middleware`.")
+                name = type(one).__name__
+                raise ConfigError(f"Pass {name} as Harness({option}=...), not in `middleware`.")
         self._guards: list[GuardMiddleware] = []
         for option, cls in GUARDS.items():
             setattr(self, option, guard := _guard(option, cls, given[option]))
@@ -94,7 +96,7 @@ class Harness(Dispatcher):
         self.subagents = _delegation(model, subagents)
         if self.subagents:
             self._guards.append(self.subagents)
-            _warn_of_unguarded(self.subagents, self.guards)
+            _check_reach_of_guards(self.subagents, self.guards)
         super().__init__([*self._own, *self._guards], timings=timings)
         if self.subagents:  # `TaskToolOffer` adds that tool to each request instead.
             self.tools = [tool for tool in self.tools if tool is not self.subagents.tools[0]]
@@ -126,8 +128,12 @@ class Harness(Dispatcher):
         return [setup, TaskToolOffer(self.subagents.tools[0])] if self.subagents else [setup], inner
 
 
-def _warn_of_unguarded(subagents: SubAgentMiddleware, guards: Sequence[Guard]) -> None:
+def _check_reach_of_guards(subagents: SubAgentMiddleware, guards: Sequence[Guard]) -> None:
     for agent in subagents.registry._definitions() if guards else ():
+        if agent.name == LEAD:
+            raise ConfigError(
+                f"`guards` would take the sub-agent {LEAD!r} for the lead. Rename it."
+            )
         if agent.runnable is not None and RUN not in getattr(agent.runnable, "channels", ()):
             warnings.warn(
                 f"The sub-agent {agent.name!r} is a runnable of your own, so `guards` do not see "

@@ -68,7 +68,7 @@ def harness_options(
     root = _File(load(path))
     _check_top_level(root)
     options = dict(given)
-    unused: list[str] = []
+    unused = ["guards (pass your own as from_config(guards=...))"] if "guards" in root else []
     for guard in guard_sections():
         guard.check_keys(root)
         if guard.option not in given:

@@ -80,6 +80,8 @@ class ToolCall(Call):
     is_recorded = False
     """Whether this layer or one around it has opened a receipt."""
     error: Exception | None = None
+    """What the tool raised."""
+    guard_error: Exception | None = None
     messages: list[ToolMessage]
     """The tool messages of the result. A `Command` may hold several, or none."""
     own: int | None = None
@@ -107,6 +109,15 @@ class ToolCall(Call):
         if self.run.observers:
             self.run.emit(event)
 
+    def fail(self, guard: str, error: Exception) -> None:
+        """Raises a guard's `error` as the call leaves our outermost layer.
+
+        By then the receipt is closed, and no retry middleware can take it for the tool's error.
+        """
+        self.report(guard, f"raised:{type(error).__name__}")
+        outermost = next(self.layers())
+        outermost.guard_error = outermost.guard_error or error
+
 
 @dataclass(frozen=True)
 class Refuse:
@@ -119,6 +130,7 @@ class Refuse:
 class Ask:
     """A person decides, unless another guard refuses the call anyway."""
 
+    guard: str
     reason: str
     subject: str = "call"
     """What the question calls the thing to approve."""

@@ -92,6 +92,8 @@ class Layer:
         try:
             call.stages = (run.layers.get(self) or (yield from self._start(call))).stages
             result = yield from call_tool(call, handler)
+            if call.guard_error is not None:
+                raise call.guard_error
         except BaseException as error:
             # Nothing is written. That would mark the step as done, and a resume would skip it.
             for part in run.parts if call.outer is None else ():
@@ -100,6 +102,7 @@ class Layer:
             progress.report_failure(run, error)
             raise
         finally:
+            call.guard_error = None  # Its traceback refers to this call.
             _leave(token)
         if call.outer is not None:
             return result
@@ -131,7 +134,12 @@ class Layer:
         """Starts this layer's stages, at the first call that reaches it."""
         run = call.run
         yield from run.recovery.run(_recover(call))
-        stages = run.part(ActiveGuards).start(self._guards, call)
+        guards = self._guards
+        if run.outer_task and call.outer is None and "setup" not in self._roles:
+            # This compiled sub-agent has no `Harness`, which would have started these guards.
+            above = run.outer_task.parent.part(ActiveGuards).by_kind.values()
+            guards = [*guards, *(guard for guard in above if guard._holds_in_compiled_agents)]
+        stages = run.part(ActiveGuards).start(guards, call)
         return run.layers.setdefault(self, LayerState(stages))
 
 

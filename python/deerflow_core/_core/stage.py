@@ -76,6 +76,8 @@ class StageFactory:
     _second: ClassVar[Literal["adds checks", "conflicts", "counts twice"]] = "conflicts"
     # The name of the messages in which this guard gives the model notices.
     _notice_name: ClassVar[str | None] = None
+    # Whether this guard also runs in a compiled sub-agent that has any middleware of ours.
+    _holds_in_compiled_agents: ClassVar[bool] = False
     # Whether this guard's layer is the first that a sub-agent's calls meet.
     _opens_child = False
 

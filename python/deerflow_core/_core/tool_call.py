@@ -13,9 +13,11 @@ from langgraph.errors import GraphBubbleUp
 from deerflow_core import _native
 from deerflow_core._core import results
 from deerflow_core._core.calls import Ask, Refuse, ToolCall
+from deerflow_core._core.reviews import Reviews, settle
 from deerflow_core._core.stage import ActiveGuards
 from deerflow_core._core.steps import Handle, Steps
 from deerflow_core._host import approvals
+from deerflow_core._host.node import may_have_paused
 
 
 def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
@@ -42,6 +44,8 @@ def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
             stages.append(guards.start(recorders, call))
             yield from _decide(call, stages[1:])
     else:
+        if run.task is not None:  # The task may have ended while a guard was waiting.
+            run.task.check()
         request = call.request
         if call.args is not request.tool_call["args"]:
             request = request.override(tool_call={**request.tool_call, "args": call.args})
@@ -77,6 +81,7 @@ def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
 def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | None]:
     """Asks each stage, and then a person if any stage wants that and none refuses."""
     request, kept_notes = call.request, call.notes[:]
+    reviews = Reviews(call) if not call.is_setup and may_have_paused(call.config) else None
     while True:
         questions: list[Ask] = []
         for one in stages:
@@ -85,18 +90,18 @@ def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | 
                     decision = yield from decision
                 if isinstance(decision, Refuse):
                     call.notes = kept_notes  # The others speak of a call that was made.
-                    _settle(questions, "refuse")
+                    settle(questions, "refuse")
                     return decision
                 if decision is not None:
                     questions.append(decision)
-        if not questions:
+        if not questions and reviews is None:
             return None
-        outcome, answer = _ask(request, questions)
-        call.report("human", outcome)
-        _settle(questions, outcome)
-        if outcome != "approved":
-            call.notes = kept_notes
-        if not isinstance(answer, dict):
+        reviews = reviews or Reviews(call)
+        answer = reviews.decide(request, questions)
+        if answer is None:
+            return None
+        call.notes = kept_notes
+        if isinstance(answer, Refuse):
             return answer
         # Every guard judges the edited call, also those in the layers around this one.
         request = request.override(tool_call={**request.tool_call, "args": answer})
@@ -113,34 +118,6 @@ def _rewrite(call: ToolCall, request: ToolCallRequest) -> None:
         request.tool_call["name"],
         request.tool_call["args"],
     )
-
-
-def _settle(questions: Sequence[Ask], outcome: str) -> None:
-    for question in questions:
-        if question.on_outcome is not None:
-            question.on_outcome(outcome)
-
-
-def _ask(
-    request: ToolCallRequest, questions: Sequence[Ask]
-) -> tuple[str, Refuse | dict[str, Any] | None]:
-    """The outcome of one question to a person, with the refusal or the edited arguments."""
-    call, subject = request.tool_call, questions[0].subject
-    text = "\n".join([f"This {subject} needs approval.", *(one.reason for one in questions)])
-    while True:
-        match approvals.ask(call, text):
-            case {"type": "approve"}:
-                return "approved", None
-            case {"type": "edit", "edited_action": {"args": dict(edited)} as action}:
-                if action.get("name", call["name"]) == call["name"]:
-                    return "edited", edited
-            case {"type": "reject", **rest}:
-                reason = rest.get("message") or "Do not try it again."
-                return "rejected", Refuse(
-                    f"A person rejected this {subject}, and it was not run. {reason}"
-                )
-        # Raising would wedge the thread, since LangGraph replays the same answer at each resume.
-        text += "\nAnswer with one decision: approve, reject, or edit its arguments."
 
 
 def _receive(call: ToolCall, messages: list[Any]) -> None:

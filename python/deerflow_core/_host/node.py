@@ -10,7 +10,7 @@ from langgraph import errors
 from langgraph.types import Interrupt
 
 from deerflow_core._host.graph import PendingWrites, pregel_loop
-from deerflow_core._host.names import private
+from deerflow_core._host.names import private, unsupported
 
 # The id under which a caller's `Command` is stored among a step's pending writes.
 _CALLER = "00000000-0000-0000-0000-000000000000"
@@ -51,6 +51,20 @@ def take_answers(config: RunnableConfig, asked: Sequence[str]) -> dict[str, Any]
 
     answer = pregel_loop(config, "the caller's answer", take)
     return {} if answer is None else {asked[0]: answer}
+
+
+def may_have_paused(config: RunnableConfig) -> bool:
+    """Whether the graph is resuming, or an answer waits. `RunningNode` is slower to ask."""
+    configurable = config.get("configurable", {})
+    if "checkpoint_ns" not in configurable:
+        return False
+    if configurable.get("__pregel_resuming"):
+        return True
+    try:
+        pad = configurable["__pregel_scratchpad"]
+        return bool(pad.resume) or pad.get_null_resume() is not None
+    except (KeyError, AttributeError):
+        raise unsupported("the answers to a node's interrupts") from None
 
 
 class RunningNode:

@@ -2,10 +2,14 @@
 
 import asyncio
 import copy
+import dataclasses
+import json
+import threading
+from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
@@ -21,7 +25,7 @@ from deerflow_core import (
     ShellGuardMiddleware,
 )
 from deerflow_core.testing import ScriptedModel, tool_call
-from teams import THREAD, compiled, plays, saving, task, worker
+from teams import GO, THREAD, compiled, eventually, plays, saving, statuses, task, worker
 
 ADDRESS = "ana@example.org"
 
@@ -54,6 +58,11 @@ class Watcher(Guard):
 
     async def after_tool(self, call, result):
         self.results.append(result)
+
+
+class Misnamed(RefundLimit):
+    async def abefore_tool(self, call):
+        return call.refuse("No.")
 
 
 def deciding(decide, name="Check"):
@@ -146,6 +155,13 @@ def test_it_holds_once_in_a_compiled_agent_with_a_harness(run, agent_of, tools, 
     run(agent_of(task(), watcher, RefundLimit(), subagents=[compiled(child)]), config=THREAD)
     assert ran == [5]
     assert [call.agent for call in watcher.calls] == ["lead", "worker", "worker"]
+
+
+def test_it_holds_in_a_compiled_agent_with_one_of_our_guards(run, agent_of, tools, ran):
+    model = plays([refund(5), refund(5000)], "did it")
+    child = create_agent(model, tools, middleware=[ShellGuardMiddleware()])
+    run(agent_of(task(), RefundLimit(), subagents=[compiled(child)]), config=THREAD)
+    assert ran == [5]
 
 
 def test_a_sub_agent_that_it_cannot_reach_is_warned_of():
@@ -249,6 +265,77 @@ def test_the_shell_guard_judges_an_edit_that_answers_our_question(run, agent_of,
     assert (ran, results(state)[0].status) == ([], "error")
 
 
+@pytest.mark.parametrize("in_child", [False, True])
+@pytest.mark.parametrize("by_id", [False, True])
+@pytest.mark.parametrize("durability", ["async", "exit"])
+@pytest.mark.parametrize(
+    ("decision", "amounts"),
+    [
+        ({"type": "reject"}, []),
+        ({"type": "approve"}, [500]),
+        ({"type": "edit", "edited_action": {"args": {"amount": 5}}}, [5]),
+    ],
+)
+def test_an_answer_counts_even_if_the_guard_no_longer_asks(
+    run, agent_of, tools, ran, in_child, by_id, durability, decision, amounts
+):
+    guard = deciding(lambda c: c.ask("Sure?") if c.context and c.name == "refund" else None)
+    spec = worker(plays(refund(500), "did it"), *tools)
+    agent = agent_of(task() if in_child else refund(500), guard, subagents=[spec])
+    paused = run(agent, config=THREAD, context={"careful": True}, durability=durability)
+    answer = {paused["__interrupt__"][0].id: decision} if by_id else decision
+    state = run(agent, Command(resume=answer), THREAD, durability=durability)
+    assert ("__interrupt__" in state, ran) == (False, amounts)
+    assert "human" in dict(verdicts(state)[0])
+
+
+@pytest.mark.parametrize(("second", "amounts"), [("approve", [500]), ("reject", [])])
+def test_an_approval_does_not_cover_a_guard_that_asks_only_later(
+    run, agent_of, ran, second, amounts
+):
+    flagged = []
+    fraud = deciding(lambda call: call.ask("The account is flagged.") if flagged else None)
+    agent = agent_of(refund(500), RefundLimit(), fraud)
+    run(agent, config=THREAD)
+    flagged.append(True)
+    (question,) = run(agent, Command(resume={"type": "approve"}), THREAD)["__interrupt__"]
+    assert (ran, "The account is flagged." in question.value["description"]) == ([], True)
+    state = run(agent, Command(resume={"type": second}), THREAD)
+    assert ("__interrupt__" in state, ran) == (False, amounts)
+
+
+def test_a_question_is_stored_in_version_1_of_its_format(run, agent_of):
+    agent = agent_of(refund(500), RefundLimit())
+    run(agent, config=THREAD)
+    stored = [value for _, _, value in agent.checkpointer.get_tuple(THREAD).pending_writes]
+    assert (
+        json.loads((Path(__file__).parents[2] / "fixtures/question-v1.json").read_text()) in stored
+    )
+
+
+def test_a_reason_that_changes_is_not_asked_about_again(run, agent_of, ran):
+    reasons = iter(range(100))
+    agent = agent_of(refund(500), deciding(lambda call: call.ask(f"Check {next(reasons)}")))
+    run(agent, config=THREAD)
+    run(agent, Command(resume={"type": "approve"}), THREAD)
+    assert ran == [500]
+
+
+@pytest.mark.parametrize("in_child", [False, True])
+def test_each_open_question_waits_for_its_own_answer(run, agent_of, tools, ran, in_child):
+    guard = deciding(lambda c: c.ask("Sure?") if c.context and c.name == "refund" else None)
+    calls = [refund(200), refund(300)]
+    spec = worker(plays(calls, "did it"), *tools)
+    agent = agent_of(task() if in_child else calls, guard, subagents=[spec])
+    paused = run(agent, config=THREAD, context={"careful": True})
+    asked = {question.value["args"]["amount"]: question.id for question in paused["__interrupt__"]}
+    assert len(run(agent, None, THREAD)["__interrupt__"]) == 2
+    run(agent, Command(resume={asked[200]: {"type": "reject"}}), THREAD)
+    assert ran == []
+    run(agent, Command(resume={asked[300]: {"type": "approve"}}), THREAD)
+    assert ran == [300]
+
+
 def test_guards_share_one_question(run, agent_of, ran):
     agent = agent_of(
         tool_call("bash", command="git reset --hard"),
@@ -307,6 +394,63 @@ def test_a_guard_that_fails_lets_nothing_through(run, agent_of, tools, ran, deci
     assert ran == []
 
 
+class BrokenAudit(Guard):
+    def after_tool(self, call, result):
+        if call.name == "refund":
+            raise OSError("The audit log is down.")
+
+
+def test_a_retry_does_not_take_a_guards_error_for_the_tools(run, agent_of, ran):
+    agent = agent_of(refund(5), BrokenAudit(), middleware=[ToolRetryMiddleware(initial_delay=0)])
+    with pytest.raises(OSError, match="audit log"):
+        run(agent, config=THREAD)
+    assert ran == [5]
+
+
+@pytest.mark.parametrize("has_run", [True, False])
+def test_a_call_whose_guard_fails_keeps_its_receipt(run, agent_of, tools, ran, has_run):
+    judge = deciding(lambda call: call.args["missing"] if call.name == "refund" else None)
+    watcher, spec = Watcher(), worker(plays(refund(5), "did it"), *tools)
+    agent = agent_of(task(), watcher, BrokenAudit() if has_run else judge, subagents=[spec])
+    state = run(agent, config=THREAD)
+    receipt = next(iter(RunReport.from_state(state).receipts))
+    assert (statuses(state), ran) == (["failed"], [5] if has_run else [])
+    assert (receipt.tool_name, receipt.status) == ("refund", "success" if has_run else "refused")
+    assert verdicts(state)[0][-1][1] == ("raised:OSError" if has_run else "raised:KeyError")
+    assert [result.name for result in watcher.results] == ["refund", "task"]
+
+
+def test_a_tool_does_not_start_if_its_task_ended_while_a_guard_waited(agent_of, tools, ran):
+    go_on, waiting = threading.Event(), []
+
+    def wait(call):
+        if call.name == "refund":
+            waiting.append(threading.current_thread())
+            assert go_on.wait(30)
+
+    spec = worker(plays(refund(5), "did it"), *tools, timeout_seconds=1)
+    state = agent_of(task(), deciding(wait), subagents=[spec]).invoke(GO, THREAD)
+    assert statuses(state) == ["timed_out"]
+    eventually(lambda: waiting)
+    go_on.set()
+    eventually(lambda: not waiting[0].is_alive())
+    assert ran == []
+
+
+def test_a_dataclass_can_be_a_guard_and_name_itself(run, agent_of):
+    @dataclasses.dataclass(frozen=True)
+    class Limit(Guard):
+        name: str
+        limit: int
+
+        def before_tool(self, call):
+            return call.refuse("No.") if call.args["amount"] > self.limit else None
+
+    assert verdicts(run(agent_of(refund(5), Limit("cap", 1)), config=THREAD)) == [
+        [("cap", "refused")]
+    ]
+
+
 def test_after_tool_cannot_return_another_result(run, agent_of):
     class Replacing(Guard):
         def after_tool(self, call, result):
@@ -324,12 +468,25 @@ def test_after_tool_cannot_return_another_result(run, agent_of):
         ({"guards": [ShellGuardMiddleware()]}, TypeError, "not a Guard"),
         ({"guards": [Guard()]}, ConfigError, "neither before_tool nor after_tool"),
         ({"guards": [deciding(print, "shell")]}, ConfigError, "cannot be named 'shell'"),
+        ({"guards": [Misnamed()]}, ConfigError, "abefore_tool would never be called"),
+        (
+            {"guards": [RefundLimit()], "subagents": [worker(plays("hi"), name="lead")]},
+            ConfigError,
+            "Rename it",
+        ),
         ({"middleware": [RefundLimit()]}, ConfigError, r"Harness\(guards="),
     ],
 )
 def test_mistakes_are_named(options, error, text):
     with pytest.raises(error, match=text):
         Harness(**options)
+
+
+def test_guards_come_beside_a_config_file_and_not_in_it(tmp_path):
+    (path := tmp_path / "config.yaml").write_text("guards: [RefundLimit]\n")
+    with pytest.warns(UserWarning, match="no effect here: guards"):
+        harness = Harness.from_config(path, guards=[guard := RefundLimit()])
+    assert harness.guards == (guard,)
 
 
 def test_a_guard_can_be_tested_alone():

@@ -53,17 +53,10 @@ class Guard:
     """The base class for your own check on tool calls, given as `Harness(guards=[...])`.
 
     Override either method, as a plain or an `async` function. One instance serves every agent and
-    thread at once. If a method raises, the run ends with that exception.
+    run at once. If a method raises, the run ends with that exception.
+
+    Receipts and the report call a guard by its class's name, unless you give it a `name` attribute.
     """
-
-    @property
-    def name(self) -> str:
-        """How receipts and the report name this guard. A subclass may set it."""
-        return str(vars(self).get("name", type(self).__name__))
-
-    @name.setter
-    def name(self, name: str) -> None:
-        vars(self)["name"] = name
 
     def before_tool(
         self, call: GuardedCall

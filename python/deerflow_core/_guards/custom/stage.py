@@ -2,10 +2,12 @@
 
 import copy
 import inspect
+import re
 from collections.abc import Iterable
 from typing import Any, Self
 
 from langchain_core.messages import ToolMessage
+from langgraph.errors import GraphBubbleUp
 
 from deerflow_core._core import results
 from deerflow_core._core.background import Await
@@ -29,6 +31,10 @@ _TAKEN_NAMES = {
     "task",
     "tool",
 }
+# A method with such a name was meant as a hook, but would never be called.
+_NOT_A_HOOK = re.compile(
+    r"(?!(before|after)_tool$)a?(before|after|wrap)_(tool|model|agent)(_call)?"
+)
 
 
 class CustomGuards(StageFactory):
@@ -36,6 +42,7 @@ class CustomGuards(StageFactory):
 
     _role = "judge"
     _kind = "guards"
+    _holds_in_compiled_agents = True
 
     def __init__(self, guards: Iterable[Guard]) -> None:
         if not isinstance(guards, Iterable):
@@ -46,7 +53,12 @@ class CustomGuards(StageFactory):
                 raise TypeError(f"guards[{index}] is the class {guard.__name__}; pass an instance")
             if not isinstance(guard, Guard):
                 raise TypeError(f"guards[{index}] is {type(guard).__name__}, not a Guard")
-            cls, name = type(guard), guard.name
+            cls, name = type(guard), _name_of(guard)
+            if method := next(filter(_NOT_A_HOOK.fullmatch, dir(cls)), None):
+                raise ConfigError(
+                    f"{cls.__name__}.{method} would never be called. A guard has only before_tool "
+                    "and after_tool, and each may be async."
+                )
             if cls.before_tool is Guard.before_tool and cls.after_tool is Guard.after_tool:
                 raise ConfigError(f"{cls.__name__} has neither before_tool nor after_tool")
             if not (isinstance(name, str) and name and name.isprintable()) or name in _TAKEN_NAMES:
@@ -54,7 +66,7 @@ class CustomGuards(StageFactory):
 
     @property
     def name(self) -> str:
-        return " + ".join(guard.name for guard in self.guards)
+        return " + ".join(map(_name_of, self.guards))
 
     def _start(self, call: Call) -> list[Stage]:
         return [_CustomStage(guard) for guard in call.run.part(_InForce).start(self.guards)]
@@ -81,9 +93,27 @@ class _InForce(Part):
 class _CustomStage(Stage):
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
+        self._name = _name_of(guard)
 
     def before_tool(self, call: ToolCall) -> Steps[ToolDecision]:
-        name, seen = self._guard.name, _as_seen(call)
+        return self._or_failure(call, self._judge(call))
+
+    def after_tool(self, call: ToolCall) -> Steps[None]:
+        if type(self._guard).after_tool is not Guard.after_tool:
+            yield from self._or_failure(call, self._show_result(call))
+
+    def _or_failure(self, call: ToolCall, steps: Steps[ToolDecision]) -> Steps[ToolDecision]:
+        """What `steps` give. If they raise, the call is refused and then fails."""
+        try:
+            return (yield from steps)
+        except GraphBubbleUp:
+            raise
+        except Exception as error:
+            call.fail(self._name, error)
+            return Refuse(f"Not run, because {self._name} failed.")
+
+    def _judge(self, call: ToolCall) -> Steps[ToolDecision]:
+        name, seen = self._name, _as_seen(call)
         decision = yield from _finished(self._guard.before_tool(seen))
         # Letting the call through would be the wrong way to fail.
         if decision is None and seen._decisions:
@@ -99,20 +129,24 @@ class _CustomStage(Stage):
             )
         if decision.action == "ask":
             call.report(name, "asked")
-            return Ask(reason=f"{name}: {decision.reason}")
+            return Ask(guard=name, reason=f"{name}: {decision.reason}")
         call.report(name, "refused")
         return Refuse(f"Refused by {name}, and not run. {decision.reason}")
 
-    def after_tool(self, call: ToolCall) -> Steps[None]:
-        if type(self._guard).after_tool is Guard.after_tool:
-            return
+    def _show_result(self, call: ToolCall) -> Steps[None]:
         if call.error is not None:
             result = results.refusal(call.request.tool_call, repr(call.error))
         else:
             result = call.returned or ToolMessage("", tool_call_id=call.id, name=call.name)
             result = results.edited(result, content=copy.deepcopy(call.whole_content))
-        if (yield from _finished(self._guard.after_tool(_as_seen(call), result))) is not None:
-            raise TypeError(f"{self._guard.name}.after_tool cannot change a result. Return None.")
+        seen = _as_seen(call)
+        returned = yield from _finished(self._guard.after_tool(seen, result))
+        if returned is not None or seen._decisions:
+            raise TypeError(f"{self._name}.after_tool cannot change a result, or refuse a call.")
+
+
+def _name_of(guard: Guard) -> str:
+    return getattr(guard, "name", type(guard).__name__)
 
 
 def _as_seen(call: ToolCall) -> GuardedCall:

@@ -84,7 +84,8 @@ class ShellStage(Stage):
         action = next((one for one in ("refuse", "ask", "note") if one in actions), "allow")
         why = "" if action == "allow" else _explain(call.run.redaction, flagged)
         if action == "ask":
-            return Ask(reason=why, subject="command", on_outcome=partial(self._log, call, judged))
+            log = partial(self._log, call, judged)
+            return Ask(guard="shell", reason=why, subject="command", on_outcome=log)
         self._log(call, judged, action)
         if action == "note":
             call.notes.append(f"Warning: this command was run, but is risky.\n{why}")
