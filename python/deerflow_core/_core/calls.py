@@ -20,6 +20,9 @@ from deerflow_core._core.results import Content
 from deerflow_core._core.run import Step
 from deerflow_core._core.usage import TokenUsage
 
+# The roles of a layer that only sets a call up. The guards are then behind other middleware.
+SETUP_ONLY = frozenset({"setup"})
+
 
 class Call(Step):
     """The layer fills in these attributes before any stage runs."""
@@ -27,8 +30,6 @@ class Call(Step):
     request: ModelRequest[Any] | ToolCallRequest
     stages: _native.Stages
     roles: frozenset[str]
-    is_setup: bool
-    """Whether this layer only sets the call up. The guards are then behind other middleware."""
     key: object
     """Stages keep their state for this call under this key, since calls can run in parallel."""
     outer: Self | None

@@ -40,7 +40,6 @@ class Layer:
     ) -> None:
         self._guards = guards
         self._roles = frozenset(guard._role for guard in guards)
-        self._is_setup = self._roles == {"setup"}
         self._notice_names = {guard._notice_name for guard in guards}
         self._opens_child = any(guard._opens_child for guard in guards)
         self._returns_plain_response = returns_plain_response
@@ -119,7 +118,6 @@ class Layer:
     def _open(self, call: CallT, config: Any, messages: Any) -> None:
         """Joins the call that a layer around this one has opened, or else finds the run."""
         call.config, call.roles, call.key = config, self._roles, object()
-        call.is_setup = self._is_setup
         call.channels = channels = graph.channels(config)
         outer = CURRENT_CALL.get()
         if isinstance(outer, type(call)) and outer.channels is channels:

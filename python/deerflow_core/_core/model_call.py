@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, convert_to_messages
 
 from deerflow_core import _native
 from deerflow_core._core import closing, notices, results, usage
-from deerflow_core._core.calls import ModelCall, Notice, Reconsider, Stop
+from deerflow_core._core.calls import SETUP_ONLY, ModelCall, Notice, Reconsider, Stop
 from deerflow_core._core.events import GuardActed
 from deerflow_core._core.run import LayerState
 from deerflow_core._core.steps import Handle, Steps
@@ -29,7 +29,7 @@ def call_model(
         pass
     given = call.request.messages
     call.messages = [call.system, *given] if call.system else list(given)
-    if call.is_setup:
+    if call.roles == SETUP_ONLY:
         return results.as_response((yield Handle(handler, _request(call, call.messages))))
     if run.task is not None:
         run.task.check(run.record.usage.calls)

@@ -12,7 +12,7 @@ from langgraph.errors import GraphBubbleUp
 
 from deerflow_core import _native
 from deerflow_core._core import results
-from deerflow_core._core.calls import Ask, Refuse, ToolCall
+from deerflow_core._core.calls import SETUP_ONLY, Ask, Refuse, ToolCall
 from deerflow_core._core.reviews import Reviews, settle
 from deerflow_core._core.stage import ActiveGuards
 from deerflow_core._core.steps import Handle, Steps
@@ -22,7 +22,7 @@ from deerflow_core._host.node import may_have_paused
 
 def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
     run, outer = call.run, call.outer
-    if call.is_setup:
+    if call.roles == SETUP_ONLY:
         yield from _decide(call, [call.stages])
         return (yield Handle(handler, call.request))
     if run.task is not None:
@@ -81,7 +81,7 @@ def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
 def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | None]:
     """Asks each stage, and then a person if any stage wants that and none refuses."""
     request, kept_notes = call.request, call.notes[:]
-    reviews = Reviews(call) if not call.is_setup and may_have_paused(call.config) else None
+    reviews = Reviews(call) if call.roles != SETUP_ONLY and may_have_paused(call.config) else None
     while True:
         questions: list[Ask] = []
         for one in stages:
@@ -113,11 +113,8 @@ def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | 
 
 
 def _rewrite(call: ToolCall, request: ToolCallRequest) -> None:
-    call.request, call.name, call.args = (
-        request,
-        request.tool_call["name"],
-        request.tool_call["args"],
-    )
+    call.request = request
+    call.name, call.args = request.tool_call["name"], request.tool_call["args"]
 
 
 def _receive(call: ToolCall, messages: list[Any]) -> None:

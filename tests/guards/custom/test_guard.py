@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
-from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.types import Command
@@ -25,6 +24,7 @@ from deerflow_core import (
     ShellGuardMiddleware,
 )
 from deerflow_core.testing import ScriptedModel, tool_call
+from support import results
 from teams import GO, THREAD, compiled, eventually, plays, saving, statuses, task, worker
 
 ADDRESS = "ana@example.org"
@@ -102,10 +102,6 @@ def agent_of(tools):
 
 def refund(amount, **args):
     return tool_call("refund", amount=amount, **args)
-
-
-def results(state):
-    return [message for message in state["messages"] if isinstance(message, ToolMessage)]
 
 
 def verdicts(state, name="refund"):

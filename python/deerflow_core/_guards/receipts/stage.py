@@ -68,10 +68,8 @@ class ReceiptStage(Stage):
         return None if content is message.content else results.edited(message, content=content)
 
     def before_tool(self, call: ToolCall) -> None:
-        self._open[call.key], call.is_recorded = (
-            self._signer.open(call.request.tool_call["args"]),
-            True,
-        )
+        self._open[call.key] = self._signer.open(call.request.tool_call["args"])
+        call.is_recorded = True
         if self._unsaved:
             call.writes.extend(RECEIPTS, "lines", self._unsaved.pop(call.id, ()))
 
