@@ -137,7 +137,7 @@ def _check_reach_of_guards(subagents: SubAgentMiddleware, guards: Sequence[Guard
         if agent.runnable is not None and RUN not in getattr(agent.runnable, "channels", ()):
             warnings.warn(
                 f"The sub-agent {agent.name!r} is a runnable of your own, so `guards` do not see "
-                "its tool calls. Build it with create_agent(..., middleware=[Harness()]).",
+                "its tool calls unless it is built with create_agent(..., middleware=[Harness()]).",
                 stacklevel=3,
             )
 

@@ -464,3 +464,13 @@ def test_every_option_that_is_plain_data_has_a_documented_key(load, section, cls
         with warnings.catch_warnings(action="error"):
             load(f"{section}:\n  {option}:\n")
         assert re.search(rf"\b{option}:", reference), option
+
+
+def test_the_registry_alone_accepts_every_key_of_the_middleware(tmp_path):
+    options = inspect.signature(SubAgentMiddleware).parameters.keys()
+    renamed = {name: f"default_{name}" for name in ("timeout_seconds", "max_turns")}
+    keys = (renamed.get(name, name) for name in options - {"subagents", "model", "tools"})
+    (path := tmp_path / "config.yaml").write_text(
+        "subagents:\n" + "".join(f"  {k}:\n" for k in keys)
+    )
+    assert SubAgentRegistry.from_config(path).names == ["general-purpose", "bash"]

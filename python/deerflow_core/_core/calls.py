@@ -110,12 +110,11 @@ class ToolCall(Call):
         if self.run.observers:
             self.run.emit(event)
 
-    def fail(self, guard: str, error: Exception) -> None:
+    def fail(self, error: Exception) -> None:
         """Raises a guard's `error` as the call leaves our outermost layer.
 
         By then the receipt is closed, and no retry middleware can take it for the tool's error.
         """
-        self.report(guard, f"raised:{type(error).__name__}")
         outermost = next(self.layers())
         outermost.guard_error = outermost.guard_error or error
 
@@ -132,6 +131,7 @@ class Ask:
     """A person decides, unless another guard refuses the call anyway."""
 
     guard: str
+    """Tells this guard from the others, since an approval covers only those that asked."""
     reason: str
     subject: str = "call"
     """What the question calls the thing to approve."""

@@ -6,11 +6,12 @@ approval covers only the guards whose reasons the person saw.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain.agents.middleware.types import ToolCallRequest
 
 from deerflow_core._core.calls import Ask, Refuse, ToolCall
+from deerflow_core._core.run import Part, Run
 from deerflow_core._core.state import VERSION, Record, checked
 from deerflow_core._host import approvals
 from deerflow_core._host.node import RunningNode
@@ -21,32 +22,59 @@ _HOW_TO_ANSWER = (
 )
 
 
+class _Answer(NamedTuple):
+    """`effect` is the refusal, the edited arguments, or `None` for an approval."""
+
+    guards: list[str]
+    outcome: str
+    effect: Refuse | dict[str, Any] | None
+
+
+class _Answers(Part):
+    """What people have answered in this invocation, so that a retry does not ask them again."""
+
+    def __init__(self, run: Run) -> None:
+        # By call and layer, and then by arguments, since a retry may change those.
+        self.given: dict[tuple[str, str], dict[str, list[_Answer]]] = {}
+
+
 class Reviews:
-    """The questions that one layer puts about one call, in order."""
+    """The questions that one layer puts about one attempt at a call, in order."""
 
     def __init__(self, call: ToolCall) -> None:
         self._call = call
         self._node = RunningNode(call.config)
-        self._asked = 0
+        name, written = f"question:{call.id}:{len(list(call.layers()))}", call.request.tool_call
+        forms = call.run.part(_Answers).given.setdefault((call.step_id, name), {})
+        self._answers = forms.setdefault(repr(written), [])
+        self._name = f"{name}:{list(forms).index(repr(written))}"
+        self._answers_used = 0
 
     def decide(
         self, request: ToolCallRequest, questions: Sequence[Ask]
     ) -> Refuse | dict[str, Any] | None:
         """Returns a refusal, the edited arguments, or `None` if the call may go on."""
-        approved: set[str] = set()
-        while question := self._next([one for one in questions if one.guard not in approved]):
-            outcome, answer = _ask(request, question)
-            self._call.report("human", outcome)
-            if answer is not None:
-                settle(questions, outcome)
-                return answer
-            approved.update(question["guards"])
+        waiting = questions
+        while answer := self._next_answer(request, waiting):
+            self._call.report("human", answer.outcome)
+            if answer.effect is not None:
+                settle(questions, answer.outcome)
+                return answer.effect
+            waiting = [one for one in waiting if one.guard not in answer.guards]
         settle(questions, "approved")
         return None
 
-    def _next(self, waiting: Sequence[Ask]) -> Record:
+    def _next_answer(self, request: ToolCallRequest, waiting: Sequence[Ask]) -> _Answer | None:
+        if self._answers_used == len(self._answers):
+            if not (question := self._next_question(waiting)):
+                return None
+            self._answers.append(_Answer(question["guards"], *_ask(request, question)))
+        self._answers_used += 1
+        return self._answers[self._answers_used - 1]
+
+    def _next_question(self, waiting: Sequence[Ask]) -> Record:
         """The question that was asked at this point before the pause, or else a new one."""
-        name = f"question:{self._call.id}:{len(list(self._call.layers()))}:{self._asked}"
+        name = f"{self._name}:{len(self._answers)}"
         question = checked("A stored question", self._node.note_before_pause(name))
         if waiting and not question:
             question = {
@@ -56,7 +84,6 @@ class Reviews:
                 "reasons": [one.reason for one in waiting],
             }
             self._node.leave_named_note(name, question)
-        self._asked += bool(question)
         return question
 
 

@@ -65,6 +65,12 @@ class Step:
     writes: Writes
     is_model_call: ClassVar[bool]
 
+    @property
+    def step_id(self) -> str:
+        """Names this run of a graph node. It stays the same after a resume, and in a retry."""
+        namespace: str = self.config.get("configurable", {}).get("checkpoint_ns", "")
+        return namespace
+
 
 class LayerState:
     """One layer's stages in one run, and the history that they work on."""

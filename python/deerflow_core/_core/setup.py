@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from deerflow_core._core.calls import Call, ModelCall
 from deerflow_core._core.events import Observer
-from deerflow_core._core.own_tool import TASK_TOOL
+from deerflow_core._core.own_tool import TASK_TOOL, OwnTool
 from deerflow_core._core.run import Run
 from deerflow_core._core.stage import ActiveGuards, Middleware, Stage, StageFactory
 from deerflow_core._host.deep_agents import takes_subagent_type
@@ -48,7 +48,8 @@ class RunSetup(StageFactory):
 
 
 def _warn_of_host_agents(call: ModelCall) -> None:
-    if any(getattr(t, "name", None) == TASK_TOOL and takes_subagent_type(t) for t in call.tools):
+    hosts = (tool for tool in call.tools if not isinstance(tool, OwnTool))
+    if any(getattr(t, "name", None) == TASK_TOOL and takes_subagent_type(t) for t in hosts):
         warnings.warn(
             "This agent has its host's task tool, whose sub-agents, general-purpose included, run "
             "unguarded. Pass model= to Harness, which then runs general-purpose itself.",

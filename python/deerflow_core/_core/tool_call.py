@@ -23,7 +23,7 @@ from deerflow_core._host.node import may_have_paused
 def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
     run, outer = call.run, call.outer
     if call.roles == SETUP_ONLY:
-        yield from _decide(call, [call.stages])
+        yield from _judge(call, [call.stages])
         return (yield Handle(handler, call.request))
     if run.task is not None:
         run.task.check()
@@ -42,7 +42,7 @@ def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
             guards = run.part(ActiveGuards)
             recorders = [guard for guard in guards.by_kind.values() if guard._role == "record"]
             stages.append(guards.start(recorders, call))
-            yield from _decide(call, stages[1:])
+            yield from _judge(call, stages[1:])
     else:
         if run.task is not None:  # The task may have ended while a guard was waiting.
             run.task.check()
@@ -78,31 +78,37 @@ def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
     return call.messages[0] if is_message else results.with_tool_messages(result, call.messages)
 
 
+def _judge(
+    call: ToolCall, stages: Sequence[_native.Stages]
+) -> Steps[tuple[Refuse | None, list[Ask]]]:
+    """Asks each stage. Returns the first refusal, or else the questions for a person."""
+    questions: list[Ask] = []
+    for one in stages:
+        for decision in one.walk("before_tool", call):
+            if type(decision) is GeneratorType:
+                decision = yield from decision
+            if isinstance(decision, Refuse):
+                settle(questions, "refuse")
+                return decision, []
+            if decision is not None:
+                questions.append(decision)
+    return None, questions
+
+
 def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | None]:
-    """Asks each stage, and then a person if any stage wants that and none refuses."""
+    """Asks the stages, and then a person if a stage wants that or did so before a pause."""
     request, kept_notes = call.request, call.notes[:]
-    reviews = Reviews(call) if call.roles != SETUP_ONLY and may_have_paused(call.config) else None
+    reviews = Reviews(call) if may_have_paused(call.config) else None
     while True:
-        questions: list[Ask] = []
-        for one in stages:
-            for decision in one.walk("before_tool", call):
-                if type(decision) is GeneratorType:
-                    decision = yield from decision
-                if isinstance(decision, Refuse):
-                    call.notes = kept_notes  # The others speak of a call that was made.
-                    settle(questions, "refuse")
-                    return decision
-                if decision is not None:
-                    questions.append(decision)
-        if not questions and reviews is None:
+        refusal, questions = yield from _judge(call, stages)
+        if questions and reviews is None:
+            reviews = Reviews(call)
+        answer = reviews.decide(request, questions) if reviews else None
+        if answer is None and refusal is None:
             return None
-        reviews = reviews or Reviews(call)
-        answer = reviews.decide(request, questions)
-        if answer is None:
-            return None
-        call.notes = kept_notes
-        if isinstance(answer, Refuse):
-            return answer
+        call.notes = kept_notes  # The others speak of a call that was made.
+        if not isinstance(answer, dict):
+            return answer or refusal
         # Every guard judges the edited call, also those in the layers around this one.
         request = request.override(tool_call={**request.tool_call, "args": answer})
         _rewrite(call, request)

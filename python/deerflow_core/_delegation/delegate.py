@@ -162,7 +162,7 @@ def _ended(task: Delegation, end: result.Ending) -> TaskEnded:
 
 def _task_id(step: Step, call_id: str) -> str:
     """The same after a resume, and another for each run, call and retry."""
-    place = step.config.get("configurable", {}).get("checkpoint_ns") or os.urandom(8).hex()
+    place = step.step_id or os.urandom(8).hex()
     key, attempts = ascii((step.run.record.id, place, call_id)), step.run.part(Team).attempts
     attempts[key] += 1
     return "t" + hashlib.sha256(f"{key}{attempts[key]}".encode()).hexdigest()[:15]

@@ -9,7 +9,11 @@ from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ToolRetryMiddleware,
+    wrap_tool_call,
+)
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.types import Command
@@ -22,6 +26,7 @@ from deerflow_core import (
     Harness,
     RunReport,
     ShellGuardMiddleware,
+    SubAgentMiddleware,
 )
 from deerflow_core.testing import ScriptedModel, tool_call
 from support import results
@@ -160,6 +165,14 @@ def test_it_holds_in_a_compiled_agent_with_one_of_our_guards(run, agent_of, tool
     assert ran == [5]
 
 
+@pytest.mark.filterwarnings("error")
+def test_it_holds_under_delegation_that_is_listed_beside_the_harness(run, tools, ran):
+    delegation = SubAgentMiddleware(subagents=[worker(plays(refund(5000), "no"), *tools)])
+    middleware = [Harness(guards=[RefundLimit()]), delegation]
+    state = run(create_agent(plays(task(), "done"), tools, middleware=middleware))
+    assert (ran, verdicts(state)) == ([], [[("RefundLimit", "refused")]])
+
+
 def test_a_sub_agent_that_it_cannot_reach_is_warned_of():
     with pytest.warns(UserWarning, match="'worker' is a runnable of your own"):
         Harness(guards=[RefundLimit()], subagents=[compiled(RunnableLambda(lambda state: state))])
@@ -285,12 +298,78 @@ def test_an_answer_counts_even_if_the_guard_no_longer_asks(
     assert "human" in dict(verdicts(state)[0])
 
 
+@pytest.mark.parametrize(
+    ("decision", "amounts", "text"),
+    [
+        ({"type": "edit", "edited_action": {"args": {"amount": 50}}}, [50], "Refunded."),
+        ({"type": "edit", "edited_action": {"args": {"amount": 400}}}, [], "over the balance"),
+        ({"type": "reject", "message": "Refund nothing."}, [], "Refund nothing."),
+        ({"type": "approve"}, [], "over the balance"),
+    ],
+)
+def test_an_answer_counts_even_if_a_guard_now_refuses(run, agent_of, ran, decision, amounts, text):
+    balance = [600]
+    check = deciding(
+        lambda call: call.refuse("over the balance") if call.args["amount"] > balance[0] else None
+    )
+    agent = agent_of(refund(500), RefundLimit(), check)
+    run(agent, config=THREAD)
+    balance[0] = 300
+    state = run(agent, Command(resume=decision), THREAD)
+    assert ran == amounts
+    assert text in results(state)[0].text
+    assert [guard for guard, _ in verdicts(state)[0]].count("human") == 1
+
+
+@pytest.mark.parametrize("place", ["in Harness", "before Harness", "in a sub-agent"])
+@pytest.mark.parametrize(
+    ("decision", "amounts"),
+    [
+        ({"type": "approve"}, [-500] * 3),
+        ({"type": "edit", "edited_action": {"args": {"amount": -5}}}, [-5] * 3),
+        ({"type": "reject"}, []),
+    ],
+)
+def test_one_answer_covers_every_retry(run, tools, ran, place, decision, amounts):
+    guard = deciding(lambda call: call.ask("Sure?") if call.args.get("amount") == -500 else None)
+    retry, is_before = [ToolRetryMiddleware(initial_delay=0)], place == "before Harness"
+    spec = worker(plays(refund(-500), "it failed"), *tools)
+    harness = Harness(guards=[guard], subagents=[spec], middleware=[] if is_before else retry)
+    model = plays(task() if place == "in a sub-agent" else refund(-500), "done")
+    middleware = [*retry, harness] if is_before else [harness]
+    agent = create_agent(model, tools, middleware=middleware, **saving())
+    run(agent, config=THREAD)
+    state = run(agent, Command(resume=decision), THREAD)
+    assert ("__interrupt__" in state, ran) == (False, amounts)
+    assert ["human" in dict(one) for one in verdicts(state)] == [True] * max(len(amounts), 1)
+
+
+@pytest.mark.parametrize(("second", "amounts"), [("approve", [700]), ("reject", [])])
+def test_an_approval_does_not_cover_a_retry_with_other_arguments(agent_of, ran, second, amounts):
+    @wrap_tool_call
+    def falls_back(request, handler):
+        try:
+            return handler(request)
+        except ValueError:
+            other = {**request.tool_call, "args": {"amount": 700}}
+            return handler(request.override(tool_call=other))
+
+    guard = deciding(lambda call: call.ask("Sure?"))
+    agent = agent_of(refund(-500), guard, middleware=[falls_back])
+    agent.invoke(GO, THREAD)
+    (question,) = agent.invoke(Command(resume={"type": "approve"}), THREAD)["__interrupt__"]
+    assert (question.value["args"], ran) == ({"amount": 700}, [-500])
+    state = agent.invoke(Command(resume={"type": second}), THREAD)
+    assert ("__interrupt__" in state, [one for one in ran if one > 0]) == (False, amounts)
+
+
+@pytest.mark.parametrize("name", ["Fraud", "RefundLimit"])
 @pytest.mark.parametrize(("second", "amounts"), [("approve", [500]), ("reject", [])])
 def test_an_approval_does_not_cover_a_guard_that_asks_only_later(
-    run, agent_of, ran, second, amounts
+    run, agent_of, ran, name, second, amounts
 ):
     flagged = []
-    fraud = deciding(lambda call: call.ask("The account is flagged.") if flagged else None)
+    fraud = deciding(lambda call: call.ask("The account is flagged.") if flagged else None, name)
     agent = agent_of(refund(500), RefundLimit(), fraud)
     run(agent, config=THREAD)
     flagged.append(True)
@@ -403,6 +482,13 @@ def test_a_retry_does_not_take_a_guards_error_for_the_tools(run, agent_of, ran):
     assert ran == [5]
 
 
+def test_a_retry_around_the_harness_does_not_repeat_a_call_that_has_run(run, tools, ran):
+    middleware = [ToolRetryMiddleware(initial_delay=0), Harness(guards=[BrokenAudit()])]
+    state = run(create_agent(plays(refund(5), "done"), tools, middleware=middleware))
+    assert ran == [5]
+    assert "The tool ran, and then BrokenAudit failed." in results(state)[0].text
+
+
 @pytest.mark.parametrize("has_run", [True, False])
 def test_a_call_whose_guard_fails_keeps_its_receipt(run, agent_of, tools, ran, has_run):
     judge = deciding(lambda call: call.args["missing"] if call.name == "refund" else None)
@@ -414,6 +500,8 @@ def test_a_call_whose_guard_fails_keeps_its_receipt(run, agent_of, tools, ran, h
     assert (receipt.tool_name, receipt.status) == ("refund", "success" if has_run else "refused")
     assert verdicts(state)[0][-1][1] == ("raised:OSError" if has_run else "raised:KeyError")
     assert [result.name for result in watcher.results] == ["refund", "task"]
+    told = "had already run. BrokenAudit raised OSError" if has_run else "was not run. Check raised"
+    assert f"The tool refund {told}" in results(state)[0].text
 
 
 def test_a_tool_does_not_start_if_its_task_ended_while_a_guard_waited(agent_of, tools, ran):

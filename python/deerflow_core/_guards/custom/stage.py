@@ -69,7 +69,7 @@ class CustomGuards(StageFactory):
         return " + ".join(map(_name_of, self.guards))
 
     def _start(self, call: Call) -> list[Stage]:
-        return [_CustomStage(guard) for guard in call.run.part(_InForce).start(self.guards)]
+        return call.run.part(_InForce).start(self.guards)
 
     def _for_child(self, run: Run) -> Self | None:
         return self if run.part(_InForce).guards else None
@@ -81,36 +81,64 @@ class _InForce(Part):
     def __init__(self, run: Run) -> None:
         task = run.task or run.outer_task
         self.guards: dict[int, Guard] = dict(task.parent.part(_InForce).guards) if task else {}
-        self._started = 0
+        self._names: list[str] = []  # Of the guards that have a stage.
 
-    def start(self, own: Iterable[Guard]) -> list[Guard]:
-        """Adds `own`, and returns all the guards that have no stage yet."""
+    def start(self, own: Iterable[Guard]) -> list[Stage]:
+        """Adds `own`, and returns a stage for each guard that has none yet."""
         self.guards |= {id(guard): guard for guard in own}
-        new, self._started = list(self.guards.values())[self._started :], len(self.guards)
-        return new
+        stages: list[Stage] = []
+        for guard in list(self.guards.values())[len(self._names) :]:
+            name = _name_of(guard)
+            stages.append(_CustomStage(guard, name, namesakes=self._names.count(name)))
+            self._names.append(name)
+        return stages
 
 
 class _CustomStage(Stage):
-    def __init__(self, guard: Guard) -> None:
+    """`namesakes` is the number of guards before this one that have the same name."""
+
+    def __init__(self, guard: Guard, name: str, *, namesakes: int) -> None:
         self._guard = guard
-        self._name = _name_of(guard)
+        self._name = name
+        # A name is printable, so the line break keeps this apart from any other guard's name.
+        self._identity = f"{name}\n{namesakes}" if namesakes else name
+        # The calls whose tool had run by the time that `after_tool` raised.
+        self._done_but_failed: set[tuple[str, str]] = set()
 
     def before_tool(self, call: ToolCall) -> Steps[ToolDecision]:
-        return self._or_failure(call, self._judge(call))
-
-    def after_tool(self, call: ToolCall) -> Steps[None]:
-        if type(self._guard).after_tool is not Guard.after_tool:
-            yield from self._or_failure(call, self._show_result(call))
-
-    def _or_failure(self, call: ToolCall, steps: Steps[ToolDecision]) -> Steps[ToolDecision]:
-        """What `steps` give. If they raise, the call is refused and then fails."""
+        if (call.step_id, call.id) in self._done_but_failed:  # Outer middleware is retrying it.
+            call.report(self._name, "refused")
+            return Refuse(f"The tool ran, and then {self._name} failed. It was not run again.")
         try:
-            return (yield from steps)
+            return (yield from self._judge(call))
         except GraphBubbleUp:
             raise
         except Exception as error:
-            call.fail(self._name, error)
+            self._fail(call, error, has_run=False)
             return Refuse(f"Not run, because {self._name} failed.")
+
+    def after_tool(self, call: ToolCall) -> Steps[None]:
+        is_repeat = (call.step_id, call.id) in self._done_but_failed
+        if is_repeat or type(self._guard).after_tool is Guard.after_tool:
+            return
+        try:
+            yield from self._show_result(call)
+        except GraphBubbleUp:
+            raise
+        except Exception as error:
+            if not call.is_refused:
+                self._done_but_failed.add((call.step_id, call.id))
+            self._fail(call, error, has_run=not call.is_refused)
+
+    def _fail(self, call: ToolCall, error: Exception, *, has_run: bool) -> None:
+        call.report(self._name, f"raised:{type(error).__name__}")
+        if call.run.task or call.run.outer_task:
+            # The lead sees only the error's text, and must know whether to delegate again.
+            outcome = "had already run" if has_run else "was not run"
+            cause = error
+            error = RuntimeError(f"The tool {call.name} {outcome}. {self._name} raised {cause!r}.")
+            error.__cause__ = cause
+        call.fail(error)
 
     def _judge(self, call: ToolCall) -> Steps[ToolDecision]:
         name, seen = self._name, _as_seen(call)
@@ -129,7 +157,7 @@ class _CustomStage(Stage):
             )
         if decision.action == "ask":
             call.report(name, "asked")
-            return Ask(guard=name, reason=f"{name}: {decision.reason}")
+            return Ask(guard=self._identity, reason=f"{name}: {decision.reason}")
         call.report(name, "refused")
         return Refuse(f"Refused by {name}, and not run. {decision.reason}")
 
