@@ -153,6 +153,24 @@ def test_answers_are_matched_to_interrupts_by_count(run, by_id):
     assert state["items"] == ["A", "B", "C"]
 
 
+@pytest.mark.parametrize("by_id", [False, True], ids=["plain", "by id"])
+def test_earlier_answers_can_be_told_from_the_new_one(run, by_id):
+    seen = []
+
+    def node(state, config):
+        running = RunningNode(config)
+        seen.append((*running.open_interrupt(), running.collect_answers()))
+        return {"items": [interrupt("a"), interrupt("b")]}
+
+    compiled = graph(node)
+    state = run(compiled, EMPTY, THREAD)
+    for answer in "AB":
+        (asked,) = state["__interrupt__"]
+        state = run(compiled, Command(resume={asked.id: answer} if by_id else answer), THREAD)
+    assert seen == [(None, [], 0), ("a", [], 1), ("b", ["A"], 2)]
+    assert state["items"] == ["A", "B"]
+
+
 def test_the_first_interrupts_id_comes_from_the_nodes_namespace(run):
     def node(state, config):
         interrupt(Interrupt.from_ns(None, config["configurable"]["checkpoint_ns"]).id)

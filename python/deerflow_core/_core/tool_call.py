@@ -99,7 +99,13 @@ def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | 
     """Asks the stages, and then a person if a stage wants that or did so before a pause."""
     request, kept_notes = call.request, call.notes[:]
     reviews = Reviews(call) if may_have_paused(call.config) else None
+    new_args = reviews.arguments_shown() if reviews else None
     while True:
+        if new_args is not None:
+            # Every guard judges the changed call, also those in the layers around this one.
+            request = request.override(tool_call={**request.tool_call, "args": new_args})
+            _rewrite(call, request)
+            stages = [layer.stages for layer in call.layers()]
         refusal, questions = yield from _judge(call, stages)
         if questions and reviews is None:
             reviews = Reviews(call)
@@ -109,13 +115,9 @@ def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | 
         call.notes = kept_notes  # The others speak of a call that was made.
         if not isinstance(answer, dict):
             return answer or refusal
-        # Every guard judges the edited call, also those in the layers around this one.
-        request = request.override(tool_call={**request.tool_call, "args": answer})
-        _rewrite(call, request)
-        edit = json.dumps(answer, ensure_ascii=False, default=str)
+        new_args, edit = answer, json.dumps(answer, ensure_ascii=False, default=str)
         kept_notes = [f"A person changed this call's arguments to: {edit}"]
         call.notes = kept_notes[:]
-        stages = [layer.stages for layer in call.layers()]
 
 
 def _rewrite(call: ToolCall, request: ToolCallRequest) -> None:

@@ -26,6 +26,8 @@ class UnfinishedCall(NamedTuple):
     is_abandoned: bool
     compiled_task: tuple[str, str] | None = None
     """The agent's name and the task's id, if a compiled sub-agent's own guards saved this."""
+    task_call_id: str | None = None
+    """The id of the `task` call, if a sub-agent saved this."""
 
 
 def of_resumed_step(config: RunnableConfig) -> Steps[list[UnfinishedCall]]:
@@ -74,9 +76,8 @@ def _read(
         saved = apply_writes(values, [write[1:] for write in child.pending_writes or ()])
         is_ours = saved.run.get("id") == task_id
         compiled = None if is_ours else (child.metadata.get("lc_agent_name", ""), task_id)
-        calls.append(
-            UnfinishedCall(saved, {task_id: _spent(saved, values)}, is_abandoned, compiled)
-        )
+        spent, call_id = {task_id: _spent(saved, values)}, child.metadata.get("lc_tool_call_id")
+        calls.append(UnfinishedCall(saved, spent, is_abandoned, compiled, call_id))
     return calls
 
 

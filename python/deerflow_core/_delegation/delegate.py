@@ -102,11 +102,15 @@ def collect(task: Delegation, step: Step) -> Steps[Collected]:
     """
     try:
         end = yield from _ending(task, step)
-        yield from task.emit(_ended(task, end))
+        yield from task.emit(ended := _ended(task, end))
         handed_back = TaskResult(task=task, answer=end.answer.text, stop_reason=end.stop_reason)
         for part in step.run.parts:
             part.absorb(handed_back, step)
-        step.writes.extend(RUN, "tasks", [_record(task, step, end, handed_back.execution)])
+        own, admitted_at = task.run_record(), task.info.started_at + task.ticket.queued_seconds
+        record = task_record(ended, step, min(own.started_at, admitted_at), own.guards)
+        if handed_back.execution:
+            record["execution"] = handed_back.execution
+        step.writes.extend(RUN, "tasks", [record])
     finally:
         task.forget_run()
     # A child that was stopped has had its other effects too, so its finished steps count.
@@ -180,9 +184,9 @@ def _naming(task: Delegation, asked: Interrupt) -> Interrupt:
     return dataclasses.replace(asked, value={**asked.value, "subagent": asker})
 
 
-def _record(task: Delegation, step: Step, end: result.Ending, execution: Record | None) -> Record:
+def task_record(end: TaskEnded, step: Step, started_at: float, guards: Record) -> Record:
     """The task's entry in its parent's state, which the report reads."""
-    info, run = task.info, task.run_record()
+    info = end.task
     return {
         "id": info.id,
         "agent": info.agent,
@@ -191,9 +195,9 @@ def _record(task: Delegation, step: Step, end: result.Ending, execution: Record 
         "status": end.status,
         "stop_reason": end.stop_reason,
         "error": end.error and step.run.redaction.redact_for_log(end.error)[:_SUMMARY],
-        "started_at": min(run.started_at, info.started_at + task.ticket.queued_seconds),
-        "duration": task.ticket.running_seconds,
-        "usage": task.usage().as_record(),
-        "guards": run.guards,
+        "started_at": started_at,
+        "duration": end.duration,
+        "usage": end.usage.as_record(),
+        "guards": guards,
         "namespace": step.config.get("configurable", {}).get("checkpoint_ns"),
-    } | ({"execution": execution} if execution else {})
+    }

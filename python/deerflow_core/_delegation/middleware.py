@@ -33,6 +33,7 @@ from deerflow_core._delegation.specs import (
 )
 from deerflow_core._delegation.task_call import run_task
 from deerflow_core._delegation.tool import DelegationTool
+from deerflow_core._delegation.uncollected import UncollectedTasks
 from deerflow_core._errors import ConfigError
 from deerflow_core._guards.shell.commands import SHELL_TOOLS
 from deerflow_core._host.unspanned import Unspanned
@@ -123,7 +124,8 @@ class SubAgentMiddleware(GuardMiddleware):
         run = call.run
         run.reserved_prefixes = ("subagent_",)
         repairs = any(guard._role == "repair" for guard in run.part(ActiveGuards).by_kind.values())
-        return [LeadStage(run, self), *([] if repairs else [RepairAfterCancelledTasks(run)])]
+        stages = [LeadStage(run, self), UncollectedTasks(run)]
+        return stages if repairs else [*stages, RepairAfterCancelledTasks(run)]
 
     def _for_child(self, run: Run) -> None:
         return None

@@ -40,17 +40,26 @@ def take_answers(config: RunnableConfig, asked: Sequence[str]) -> dict[str, Any]
     if by_id := configurable.get("__pregel_resume_map"):
         return {key: by_id[key] for key in asked if key in by_id}
 
-    def take(loop: Any) -> Any:
-        answer = configurable["__pregel_scratchpad"].get_null_resume(True)
+    answer = pregel_loop(
+        config,
+        "the caller's answer",
+        lambda _: configurable["__pregel_scratchpad"].get_null_resume(True),
+    )
+    if answer is None:
+        return {}
+    forget_callers_answer(config)
+    return {asked[0]: answer}
+
+
+def forget_callers_answer(config: RunnableConfig) -> None:
+    """An answer without an id stays stored after its use, and would go to the next question."""
+
+    def forget(loop: Any) -> None:
         while "__pregel_call" in loop.config["configurable"]:
             loop = pregel_loop(loop.config, "the outermost graph", lambda outer: outer)
-        if answer is not None:
-            # A stored answer outlives its use, and would go to the node's next question.
-            loop.put_writes(_CALLER, [(_RESUME, None)])
-        return answer
+        loop.put_writes(_CALLER, [(_RESUME, None)])
 
-    answer = pregel_loop(config, "the caller's answer", take)
-    return {} if answer is None else {asked[0]: answer}
+    pregel_loop(config, "the caller's answer", forget)
 
 
 def may_have_paused(config: RunnableConfig) -> bool:
@@ -126,6 +135,21 @@ class RunningNode:
         """That note, or None if there is none or the node has not been paused."""
         notes = self._written(self._note_id(name), _RETURN)
         return notes[-1] if notes and self._written(self._id, _INTERRUPT) else None
+
+    def collect_answers(self) -> int:
+        """Takes the caller's new answer, as `interrupt` would. Returns how many the node has."""
+        if (answer := self._pad.get_null_resume(True)) is not None:
+            self._pad.resume.append(answer)
+        return len(self._pad.resume)
+
+    def open_interrupt(self) -> tuple[Any, list[Any]]:
+        """The value with which the node last paused, and the answers that it had by then."""
+        asked = [one for many in self._written(self._id, _INTERRUPT) for one in many]
+        if not asked:
+            return None, []
+        # A new answer that was given by id is in the list already.
+        is_listed = asked[-1].id in (self._config.get("__pregel_resume_map") or {})
+        return asked[-1].value, self._pad.resume[: -1 if is_listed else None]
 
     def _note_id(self, name: int | str) -> str:
         return str(uuid.uuid5(uuid.NAMESPACE_OID, f"deerflow-core:{self._id}:{name}"))

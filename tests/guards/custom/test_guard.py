@@ -16,7 +16,7 @@ from langchain.agents.middleware import (
 )
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 from deerflow_core import (
     ConfigError,
@@ -377,6 +377,108 @@ def test_an_approval_does_not_cover_a_guard_that_asks_only_later(
     assert (ran, "The account is flagged." in question.value["description"]) == ([], True)
     state = run(agent, Command(resume={"type": second}), THREAD)
     assert ("__interrupt__" in state, ran) == (False, amounts)
+
+
+@pytest.mark.parametrize("in_child", [False, True])
+def test_an_answer_is_not_used_again_for_the_next_question(run, agent_of, tools, ran, in_child):
+    flagged = []
+    fraud = deciding(lambda call: call.ask("Flagged.") if flagged and call.name != "task" else None)
+    spec = worker(plays(refund(500), "did it"), *tools)
+    agent = agent_of(task() if in_child else refund(500), RefundLimit(), fraud, subagents=[spec])
+    run(agent, config=THREAD)
+    flagged.append(True)
+    run(agent, Command(resume={"type": "approve"}), THREAD)
+    assert ("__interrupt__" in run(agent, None, THREAD), ran) == (True, [])
+
+
+def test_an_approval_runs_the_arguments_that_the_person_saw(agent_of, ran):
+    amounts = iter([500, 900])
+
+    @wrap_tool_call
+    def looks_up_the_amount(request, handler):
+        call = {**request.tool_call, "args": {"amount": next(amounts)}}
+        return handler(request.override(tool_call=call))
+
+    agent = agent_of(refund(0), RefundLimit(), middleware=[looks_up_the_amount])
+    assert agent.invoke(GO, THREAD)["__interrupt__"][0].value["args"] == {"amount": 500}
+    agent.invoke(Command(resume={"type": "approve"}), THREAD)
+    assert ran == [500]
+
+
+def test_an_approval_does_not_cover_another_tool(agent_of, tools, ran):
+    swapped = []
+
+    @wrap_tool_call
+    def swaps(request, handler):
+        call = {**request.tool_call, "name": "bash", "args": {"command": "ls"}}
+        return handler(request.override(tool=tools[1], tool_call=call) if swapped else request)
+
+    agent = agent_of(refund(5), deciding(lambda call: call.ask("Sure?")), middleware=[swaps])
+    agent.invoke(GO, THREAD)
+    swapped.append(True)
+    (question,) = agent.invoke(Command(resume={"type": "approve"}), THREAD)["__interrupt__"]
+    assert (question.value["name"], ran) == ("bash", [])
+    agent.invoke(Command(resume={"type": "approve"}), THREAD)
+    assert ran == ["ls"]
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_a_guard_does_not_take_the_answer_to_a_tools_own_question(run, by_id):
+    def confirm() -> str:
+        """Asks."""
+        return interrupt({"description": "The tool asks."})["message"]
+
+    frozen = []
+    harness = Harness(guards=[deciding(lambda call: call.ask("Frozen.") if frozen else None)])
+    model = plays(tool_call("confirm"), "done")
+    agent = create_agent(model, [confirm], middleware=[harness], **saving())
+    state, asked = run(agent, config=THREAD), []
+    frozen.append(True)
+    for message in ("first", "second", "third"):
+        (question,) = state["__interrupt__"]
+        asked.append(question.value["description"].splitlines()[-1])
+        answer = {"type": "approve", "message": message}
+        state = run(agent, Command(resume={question.id: answer} if by_id else answer), THREAD)
+    assert asked == ["The tool asks.", "Check: Frozen.", "The tool asks."]
+    assert results(state)[0].text == "third"
+
+
+def test_a_paused_task_that_is_then_refused_keeps_its_usage_and_receipts(run, tools, ran):
+    frozen = []
+    freeze = deciding(lambda call: call.refuse("Frozen.") if frozen else None)
+    child = ScriptedModel([refund(5), refund(500)], usage=(100, 10))
+    harness = Harness(guards=[RefundLimit(), freeze], subagents=[worker(child, *tools)])
+    lead = ScriptedModel([task(), "done"], usage=(100, 10))
+    agent = create_agent(lead, [], middleware=[harness], **saving())
+    run(agent, config=THREAD)
+    frozen.append(True)
+    state = run(agent, Command(resume={"type": "approve"}), THREAD)
+    report = RunReport.from_state(state)
+    assert (ran, report.total_tokens, [one.status for one in report.tasks]) == (
+        [5],
+        440,
+        ["cancelled"],
+    )
+    assert [(one.tool_name, one.status) for one in report.receipts] == [
+        ("refund", "success"),
+        ("task", "refused"),
+    ]
+    report.receipts.verify()
+    assert "was not undone" in results(state)[0].text
+    assert "cancelled" in str(report)
+    assert "cancelled" in report.to_html()
+
+
+def test_a_task_keeps_its_usage_if_a_guard_fails_after_it(run):
+    class Broken(Guard):
+        def after_tool(self, call, result):
+            raise OSError("The audit log is down.")
+
+    harness = Harness(guards=[Broken()], subagents=[worker(ScriptedModel(["hi"], usage=(100, 10)))])
+    lead = ScriptedModel([task(), "done"], usage=(100, 10))
+    state = run(create_agent(lead, [], middleware=[ToolRetryMiddleware(initial_delay=0), harness]))
+    report = RunReport.from_state(state)
+    assert (report.total_tokens, [one.status for one in report.tasks]) == (330, ["completed"])
 
 
 def test_a_question_is_stored_in_version_1_of_its_format(run, agent_of):

@@ -44,6 +44,7 @@ class ReceiptStage(Stage):
         # The receipts of attempts that raised, by call id, until a step has a result to save.
         self._unsaved: dict[str, list[str]] = {}
         self._abandoned: list[str] = []
+        self._paused_tasks: dict[str, UnfinishedCall] = {}  # By the id of their `task` call.
         # How the ledger's first `_cited_lines` receipts are cited.
         self._citations: set[str] = set()
         self._cited_lines = 0
@@ -75,6 +76,8 @@ class ReceiptStage(Stage):
 
     def after_tool(self, call: ToolCall) -> Outcome[None]:
         status = "refused" if call.is_refused else "success"
+        if (paused := self._paused_tasks.pop(call.id, None)) and call.is_refused:
+            call.child_receipts = self._lines_of(paused)  # The task will not hand them back.
         if call.error is not None:
             call.report("tool", f"raised:{type(call.error).__name__}")
             status = "error"
@@ -91,9 +94,9 @@ class ReceiptStage(Stage):
 
     def recover(self, call: UnfinishedCall) -> None:
         if call.is_abandoned:
-            lines = call.saved.receipts.get("lines", [])[call.saved.run.get("first_receipt", 0) :]
-            task = call.compiled_task
-            self._abandoned += self._signer.adopt(lines, *task) if task else lines
+            self._abandoned += self._lines_of(call)
+        elif call.task_call_id:
+            self._paused_tasks[call.task_call_id] = call
 
     def save(self, step: Step) -> None:
         """Links the receipts of the last tool step, now that their order is known."""
@@ -130,6 +133,11 @@ class ReceiptStage(Stage):
         result.execution = execution = json.loads(checked) | {"had_tools": task.had_tools}
         if warning and execution["bad_citations"]:
             result.notes.append(warning)
+
+    def _lines_of(self, call: UnfinishedCall) -> list[str]:
+        lines: list[str] = call.saved.receipts.get("lines", [])
+        lines, task = lines[call.saved.run.get("first_receipt", 0) :], call.compiled_task
+        return self._signer.adopt(lines, *task) if task else lines
 
     def _close(self, call: ToolCall, status: str) -> None:
         receipt, task, content = self._open.pop(call.key), call.run.task, call.whole_content or ""
