@@ -118,6 +118,7 @@ class Layer:
     def _open(self, call: CallT, config: Any, messages: Any) -> None:
         """Joins the call that a layer around this one has opened, or else finds the run."""
         call.config, call.roles, call.key = config, self._roles, object()
+        call.step_id = config.get("configurable", {}).get("checkpoint_ns")
         call.channels = channels = graph.channels(config)
         outer = CURRENT_CALL.get()
         if isinstance(outer, type(call)) and outer.channels is channels:
@@ -125,8 +126,7 @@ class Layer:
             return
         call.outer = None
         call.run = open_run(channels, config, messages, is_child=self._opens_child)
-        step = config.get("configurable", {}).get("checkpoint_ns")
-        call.writes = call.run.step_writes(step) if call.is_model_call else Writes()
+        call.writes = call.run.step_writes(call.step_id) if call.is_model_call else Writes()
 
     def _start(self, call: Call) -> Steps[LayerState]:
         """Starts this layer's stages, at the first call that reaches it."""

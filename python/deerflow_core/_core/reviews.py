@@ -37,9 +37,9 @@ class _Answers(Part):
 
     def __init__(self, run: Run) -> None:
         # By call and layer, and then by arguments, since a retry may change those.
-        self.given: dict[tuple[str, str], dict[str, list[_Answer]]] = {}
+        self.given: dict[tuple[str | None, str], dict[str, list[_Answer]]] = {}
         # By step, how it last paused. This is read before any new answer is taken.
-        self.pauses: dict[str, tuple[Any, list[Any]]] = {}
+        self.pauses: dict[str | None, tuple[Any, list[Any]]] = {}
 
 
 class Reviews:
@@ -48,12 +48,13 @@ class Reviews:
     def __init__(self, call: ToolCall) -> None:
         self._call = call
         self._node = RunningNode(call.config)
-        name, written = f"question:{call.id}:{len(list(call.layers()))}", call.request.tool_call
+        name = f"question:{call.id}:{len(list(call.layers()))}"
+        written = repr(call.request.tool_call)
         known = call.run.part(_Answers)
         self._pause = known.pauses.setdefault(call.step_id, self._node.open_interrupt())
         forms = known.given.setdefault((call.step_id, name), {})
-        self._answers = forms.setdefault(repr(written), [])
-        self._name = f"{name}:{list(forms).index(repr(written))}"
+        self._answers = forms.setdefault(written, [])
+        self._name = f"{name}:{list(forms).index(written)}"
         self._answers_used = 0
 
     def arguments_shown(self) -> dict[str, Any] | None:

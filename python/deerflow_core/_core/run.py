@@ -61,15 +61,11 @@ class Step:
 
     run: Run
     config: RunnableConfig
+    step_id: str | None
+    """Names this run of a graph node, also after a resume or a retry. `None` outside a graph."""
     channels: graph.Channels
     writes: Writes
     is_model_call: ClassVar[bool]
-
-    @property
-    def step_id(self) -> str:
-        """Names this run of a graph node. It stays the same after a resume, and in a retry."""
-        namespace: str = self.config.get("configurable", {}).get("checkpoint_ns", "")
-        return namespace
 
 
 class LayerState:

@@ -199,5 +199,5 @@ def task_record(end: TaskEnded, step: Step, started_at: float, guards: Record) -
         "duration": end.duration,
         "usage": end.usage.as_record(),
         "guards": guards,
-        "namespace": step.config.get("configurable", {}).get("checkpoint_ns"),
+        "namespace": step.step_id,
     }

@@ -104,6 +104,10 @@ class RunningNode:
     def _written(self, task_id: str, *keys: str) -> list[Any]:
         return [value for task, key, value in self._pending if task == task_id and key in keys]
 
+    def _interrupts(self) -> list[Interrupt]:
+        """Those with which the node last paused."""
+        return [one for many in self._written(self._id, _INTERRUPT) for one in many]
+
     @property
     def steps_left(self) -> int:
         """How many more steps the recursion limit allows."""
@@ -144,7 +148,7 @@ class RunningNode:
 
     def open_interrupt(self) -> tuple[Any, list[Any]]:
         """The value with which the node last paused, and the answers that it had by then."""
-        asked = [one for many in self._written(self._id, _INTERRUPT) for one in many]
+        asked = self._interrupts()
         if not asked:
             return None, []
         # A new answer that was given by id is in the list already.
@@ -186,7 +190,7 @@ class RunningNode:
         if not counts[0]:
             return
         answers, by_id = self._pad.resume, self._config.get("__pregel_resume_map") or {}
-        asked = {one.id for many in self._written(self._id, _INTERRUPT) for one in many}
+        asked = {one.id for one in self._interrupts()}
         first = Interrupt.from_ns(None, self._config["checkpoint_ns"]).id
         if first in by_id and asked.isdisjoint(by_id):
             # LangGraph lets a node's first id answer any of its questions. That id is spent.

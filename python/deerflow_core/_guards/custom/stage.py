@@ -103,34 +103,34 @@ class _CustomStage(Stage):
         # A name is printable, so the line break keeps this apart from any other guard's name.
         self._identity = f"{name}\n{namesakes}" if namesakes else name
         # The calls whose tool had run by the time that `after_tool` raised.
-        self._done_but_failed: set[tuple[str, str]] = set()
+        self._done_but_failed: set[tuple[str | None, str]] = set()
 
     def before_tool(self, call: ToolCall) -> Steps[ToolDecision]:
         if (call.step_id, call.id) in self._done_but_failed:  # Outer middleware is retrying it.
             call.report(self._name, "refused")
             return Refuse(f"The tool ran, and then {self._name} failed. It was not run again.")
-        try:
-            return (yield from self._judge(call))
-        except GraphBubbleUp:
-            raise
-        except Exception as error:
-            self._fail(call, error, has_run=False)
-            return Refuse(f"Not run, because {self._name} failed.")
+        return (yield from self._or_failure(call, self._judge(call), has_run=False))
 
     def after_tool(self, call: ToolCall) -> Steps[None]:
         is_repeat = (call.step_id, call.id) in self._done_but_failed
-        if is_repeat or type(self._guard).after_tool is Guard.after_tool:
-            return
+        if not is_repeat and type(self._guard).after_tool is not Guard.after_tool:
+            yield from self._or_failure(call, self._show_result(call), has_run=not call.is_refused)
+
+    def _or_failure(
+        self, call: ToolCall, steps: Steps[ToolDecision], *, has_run: bool
+    ) -> Steps[ToolDecision]:
+        """What `steps` give. If they raise, the call fails, and a tool yet to run is refused."""
         try:
-            yield from self._show_result(call)
+            return (yield from steps)
         except GraphBubbleUp:
             raise
         except Exception as error:
-            if not call.is_refused:
-                self._done_but_failed.add((call.step_id, call.id))
-            self._fail(call, error, has_run=not call.is_refused)
+            self._fail(call, error, has_run=has_run)
+            return Refuse(f"Not run, because {self._name} failed.")
 
     def _fail(self, call: ToolCall, error: Exception, *, has_run: bool) -> None:
+        if has_run:
+            self._done_but_failed.add((call.step_id, call.id))
         call.report(self._name, f"raised:{type(error).__name__}")
         if call.run.task or call.run.outer_task:
             # The lead sees only the error's text, and must know whether to delegate again.
