@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from langchain.agents.middleware import TracePolicy, omit_payload
 from langchain.agents.middleware.types import ToolCallRequest
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
@@ -36,6 +35,7 @@ from deerflow_core._delegation.tool import DelegationTool
 from deerflow_core._delegation.uncollected import UncollectedTasks
 from deerflow_core._errors import ConfigError
 from deerflow_core._guards.shell.commands import SHELL_TOOLS
+from deerflow_core._host.tracing import policy_that_omits
 from deerflow_core._host.unspanned import Unspanned
 from deerflow_core._support.options import Limit, Seconds, checks_options
 
@@ -69,7 +69,7 @@ class SubAgentMiddleware(GuardMiddleware):
     _role = "delegate"
     _kind = "subagents"
     # The model's and the tool's own spans have the request already.
-    trace_policy = TracePolicy(process_inputs=omit_payload)
+    trace_policy = policy_that_omits("process_inputs")
     if not TYPE_CHECKING:
         wrap_model_call = Unspanned(GuardMiddleware.wrap_model_call)
         wrap_tool_call = Unspanned(GuardMiddleware.wrap_tool_call)

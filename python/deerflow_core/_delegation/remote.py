@@ -121,7 +121,7 @@ class RemoteTask:
         return Either(lambda: send(self._graph.sync_client), lambda: send(self._graph.client))
 
 
-def _questions(state: Mapping[str, Any]) -> list[Interrupt[Any]]:
+def _questions(state: Mapping[str, Any]) -> list[Interrupt]:
     # A step's finished tasks still list what they once asked.
     waiting = (task for task in state["tasks"] if not task.get("result"))
     return [Interrupt(**one) for task in waiting for one in task.get("interrupts") or ()]

@@ -23,6 +23,7 @@ from deerflow_core._fusion.nodes import Node
 from deerflow_core._fusion.timings import Stopwatch, Timing
 from deerflow_core._fusion.tracing import shared_policy
 from deerflow_core._fusion.wraps import Chain
+from deerflow_core._host.tracing import policy_of
 from deerflow_core._native import Plan
 
 
@@ -73,15 +74,15 @@ class Dispatcher(AgentMiddleware[Any, Any, Any]):
     ) -> None:
         super().__init__()
         listed = _checked(middleware)
-        self._dispatch_options = _Options(
-            listed, timings, name, self.state_schema, self.trace_policy
-        )
+        self._dispatch_options = _Options(listed, timings, name, self.state_schema, policy_of(self))
         self.tools = [tool for one in (self, *listed) for tool in getattr(one, "tools", ())]
-        self.transformers = tuple(t for one in (self, *listed) for t in one.transformers)
+        self.transformers = tuple(
+            t for one in (self, *listed) for t in getattr(one, "transformers", ())
+        )
         self._compile_stack()
         self.state_schema = self._stack.schema
-        if self.trace_policy is None:
-            self.trace_policy = shared_policy([one.trace_policy for one in listed])
+        if policy_of(self) is None:
+            self.trace_policy = shared_policy(list(map(policy_of, listed)))
 
     @property
     def name(self) -> str:

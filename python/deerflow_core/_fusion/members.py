@@ -14,7 +14,7 @@ from typing import (
     get_type_hints,
 )
 
-from langchain.agents.middleware import AgentMiddleware, TracePolicy
+from langchain.agents.middleware import AgentMiddleware
 from langchain.agents.middleware.types import OmitFromSchema
 from typing_extensions import TypedDict
 
@@ -23,6 +23,7 @@ from deerflow_core._core.middleware import GuardMiddleware, overridden_forms
 from deerflow_core._core.stage import StageFactory
 from deerflow_core._fusion.tracing import shared_policy
 from deerflow_core._host.agent_factory import declared_jumps
+from deerflow_core._host.tracing import policy_of
 
 NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
 WRAP_HOOKS = ("wrap_model_call", "wrap_tool_call")
@@ -42,14 +43,14 @@ class Member:
     """The wrap hooks that it has, and whether each runs as stages in a shared layer."""
     methods: dict[str, Callable[..., Any]] = field(default_factory=dict)
     """Its bound hooks by name. A node hook may lack its sync or its async form."""
-    trace_policy: TracePolicy | None = None
+    trace_policy: Any = None
     guard: StageFactory | None = None
 
 
 def describe(middleware: Any, cls: type | None = None, base: type = AgentMiddleware) -> Member:
     """The hooks in which the middleware's class, or else `cls`, differs from `base`."""
     owner = cls or middleware.__class__
-    member = Member(name=middleware.name, trace_policy=middleware.trace_policy)
+    member = Member(name=middleware.name, trace_policy=policy_of(middleware))
     if is_guard := isinstance(middleware, GuardMiddleware):
         member = replace(member, role=middleware._role, kind=middleware._kind, guard=middleware)
     for hook in (*NODE_HOOKS, *WRAP_HOOKS):

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from langchain.agents.middleware import TracePolicy, omit_payload
 from langsmith import traceable
 
-from deerflow_core._host.agent_factory import node_trace_policy, wrap_span_options
+from deerflow_core._host.tracing import node_span_options, policy_that_omits, wrap_span_options
 
-_OMIT = TracePolicy(process_inputs=omit_payload, process_outputs=omit_payload)
+_OMIT = policy_that_omits("process_inputs", "process_outputs")
 
 
-def shared_policy(policies: Sequence[TracePolicy | None]) -> TracePolicy | None:
+def shared_policy(policies: Sequence[Any]) -> Any:
     """The policy for a span that covers several members: it shows nothing that one would hide."""
     if not policies:
         return None
@@ -25,10 +24,4 @@ def wrap_span(member: Any, form: str, hook: Callable[..., Any]) -> Callable[...,
 
 def node_span(member: Any, name: str, hook: Callable[..., Any]) -> Callable[..., Any]:
     """`hook(state, runtime)`, with a span in place of the node that it would have had."""
-    policy = node_trace_policy(member.trace_policy)
-    inputs: Any = policy.process_inputs
-    return traceable(
-        name=f"{member.name}.{name}",
-        process_inputs=lambda arguments: inputs(arguments["state"]),
-        process_outputs=policy.process_outputs,
-    )(hook)
+    return traceable(name=f"{member.name}.{name}", **node_span_options(member))(hook)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from langchain.agents.middleware import ModelRequest, ModelResponse, TracePolicy
+from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.messages import AIMessage
 from langgraph.types import Command
@@ -28,16 +28,6 @@ def is_composed_response(result: object) -> bool:
 def declared_jumps(hook: object) -> list[str] | None:
     """The targets that `hook_config(can_jump_to=...)` has put on a hook."""
     return getattr(hook, _JUMPS, None)
-
-
-def wrap_span_options(middleware: object) -> dict[str, Any]:
-    """The arguments of `traceable` for the span around a wrap hook."""
-    return dict(private(_FACTORY, "_wrap_trace_kwargs")(middleware))
-
-
-def node_trace_policy(policy: TracePolicy | None) -> Any:
-    """The policy for a node hook's span, with the global default filled in."""
-    return private(_FACTORY, "_node_trace_policy")(policy)
 
 
 def answers_with_a_tool(request: ModelRequest[Any]) -> bool:

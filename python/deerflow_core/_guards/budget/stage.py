@@ -1,7 +1,5 @@
 """Reserves each model call's tokens, and decides when the model must finish."""
 
-from langchain_core.exceptions import ModelError
-
 from deerflow_core import _native
 from deerflow_core._core.calls import ModelCall, Notice, Refuse, Stop, StopReason, ToolCall
 from deerflow_core._core.notices import ANSWER_NOW
@@ -13,6 +11,7 @@ from deerflow_core._errors import ConfigError, TokenBudgetError
 from deerflow_core._guards.budget.counting import RequestCounter
 from deerflow_core._guards.budget.eviction import EvictionStage, stand_in
 from deerflow_core._guards.budget.spending import TOKEN_CAPPED, Spending
+from deerflow_core._host.older import ModelError
 from deerflow_core._host.providers import model_name
 
 NOTICE = "budget_warning"

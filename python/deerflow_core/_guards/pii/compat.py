@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from langchain.agents.middleware import AgentMiddleware, PIIDetectionError, PIIMatch
+from langchain.agents.middleware import AgentMiddleware, PIIDetectionError
 from langchain.agents.middleware.types import ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.callbacks import CallbackManager
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -22,6 +22,7 @@ from deerflow_core._engines.pii import DEFAULT_TYPES, Redactor
 from deerflow_core._errors import ConfigError
 from deerflow_core._guards.pii.cache import Remembered
 from deerflow_core._guards.pii.reply import RAW_CALLS, map_text
+from deerflow_core._host.older import PIIMatch
 
 Strategy = Literal["block", "redact", "mask", "hash"]
 Detector = Callable[[str], list[PIIMatch]]
