@@ -23,6 +23,7 @@ _HOMES = {
     "_engines.pii": "Redactor Span",
     "_engines.receipts": "Receipt ReceiptLedger",
     "_guards.pii.restore": "restore_stream",
+    "_guards.pii.thread": "arestore_thread restore_thread",
     "_observers.report": "RunReport TaskReport Usage",
     "_engines.shell": "Classification Finding ShellClassifier ShellRule",
     "_delegation.registry": "SubAgentRegistry",

@@ -36,6 +36,8 @@ from deerflow_core._guards.loops.middleware import LoopGuardMiddleware as LoopGu
 from deerflow_core._guards.output.middleware import ToolOutputMiddleware as ToolOutputMiddleware
 from deerflow_core._guards.pii.middleware import PIIRedactionMiddleware as PIIRedactionMiddleware
 from deerflow_core._guards.pii.restore import restore_stream as restore_stream
+from deerflow_core._guards.pii.thread import arestore_thread as arestore_thread
+from deerflow_core._guards.pii.thread import restore_thread as restore_thread
 from deerflow_core._guards.receipts.middleware import ReceiptMiddleware as ReceiptMiddleware
 from deerflow_core._guards.shell.middleware import ShellGuardMiddleware as ShellGuardMiddleware
 from deerflow_core._harness import Harness as Harness

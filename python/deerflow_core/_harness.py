@@ -2,16 +2,20 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar, cast, overload
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
 
 from deerflow_core._config.guards import GUARDS
 from deerflow_core._config.harness import harness_options
-from deerflow_core._core.events import LEAD
+from deerflow_core._core.events import LEAD, Observer
 from deerflow_core._core.middleware import GuardMiddleware
+from deerflow_core._core.run import Run
 from deerflow_core._core.setup import RunSetup
 from deerflow_core._core.stage import Middleware, StageFactory
 from deerflow_core._core.state import RUN, GuardState
@@ -21,6 +25,11 @@ from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.specs import Spec
 from deerflow_core._errors import ConfigError
 from deerflow_core._fusion.dispatcher import Dispatcher, flattened
+from deerflow_core._graphs.model import wrap
+from deerflow_core._graphs.model_call import Wrapping
+from deerflow_core._graphs.pieces import Pieces, refuse_node_hooks
+from deerflow_core._graphs.schema import extended
+from deerflow_core._graphs.tool_node import GuardedToolNode
 from deerflow_core._guards.budget.middleware import TokenBudgetMiddleware
 from deerflow_core._guards.custom.guard import Guard
 from deerflow_core._guards.custom.stage import CustomGuards
@@ -32,6 +41,10 @@ from deerflow_core._guards.receipts.middleware import ReceiptMiddleware
 from deerflow_core._guards.shell.middleware import ShellGuardMiddleware
 from deerflow_core._observers.journal import RunJournal
 from deerflow_core._observers.journal.observer import JournalObserver
+from deerflow_core._support.options import check
+
+StateT = TypeVar("StateT")
+ModelT = TypeVar("ModelT", bound=Runnable[Any, Any])
 
 
 class Harness(Dispatcher):
@@ -48,6 +61,7 @@ class Harness(Dispatcher):
             whatever it adds or rewrites.
         guards: Your own `Guard`s, which judge each tool call of the whole tree after ours have.
         journal: Where to record runs, tasks and usage.
+        mode: With `"observe"`, nothing is changed, and the report says what would have been.
         timings: Measure each hook, for `timings()`.
     """
 
@@ -74,8 +88,16 @@ class Harness(Dispatcher):
         receipts: bool | ReceiptMiddleware = True,
         tool_output: bool | ToolOutputMiddleware = True,
         timings: bool = False,
+        mode: Literal["enforce", "observe"] = "enforce",
     ) -> None:
         given = locals()
+        self.mode = check("mode", Literal["enforce", "observe"], mode)
+        self._observes = mode == "observe"
+        if self._observes and (model is not None or subagents):
+            raise ConfigError(
+                'Harness(mode="observe") adds no tools, so it cannot delegate. Leave out `model` '
+                "and `subagents` until you enforce."
+            )
         if journal is not None and not isinstance(journal, RunJournal):
             raise TypeError(f"journal must be a RunJournal, not a {type(journal).__name__}")
         self.journal = journal
@@ -89,7 +111,9 @@ class Harness(Dispatcher):
                 raise ConfigError(f"Pass {name} as Harness({option}=...), not in `middleware`.")
         self._guards: list[GuardMiddleware] = []
         for option, cls in GUARDS.items():
-            setattr(self, option, guard := _guard(option, cls, given[option]))
+            guard = _guard(option, cls, given[option])
+            guard = guard._for_observing() if guard and self._observes else guard
+            setattr(self, option, guard)
             if guard is not None:
                 self._guards.append(guard)
                 self._own = tuple(map(guard._around, self._own))
@@ -100,6 +124,10 @@ class Harness(Dispatcher):
         super().__init__([*self._own, *self._guards], timings=timings)
         if self.subagents:  # `TaskToolOffer` adds that tool to each request instead.
             self.tools = [tool for tool in self.tools if tool is not self.subagents.tools[0]]
+        if self._observes:
+            ours = {id(tool) for guard in self._guards for tool in guard.tools}
+            self.tools = [tool for tool in self.tools if id(tool) not in ours]
+        self._pieces = Pieces()
 
     @classmethod
     def from_config(
@@ -121,11 +149,56 @@ class Harness(Dispatcher):
         """
         return cls(**harness_options(path, models, dialect, {"model": model, **options}))
 
+    def extend_state(self, schema: type[StateT]) -> type[StateT]:
+        """The state schema for a graph of your own: `schema` with the guards' keys added.
+
+        All guarded agents inside such a graph, subgraphs included, share one run and its report.
+        """
+        return cast("type[StateT]", extended(schema, self.state_schema))
+
+    @overload
+    def wrap_model(self, model: str) -> BaseChatModel: ...
+    @overload
+    def wrap_model(self, model: ModelT) -> ModelT: ...
+    def wrap_model(self, model: Runnable[Any, Any] | str) -> Any:
+        """A copy of `model` for a graph of your own, each of whose calls passes the guards.
+
+        If it is bound to the tools of a `tool_node`, it is offered `task` and `read_output` too.
+        """
+        refuse_node_hooks(self._stack.members, self.middleware)
+        self._pieces.has_wrapped_a_model = True
+        shared: dict[str, Any] = {"harness": self, "pieces": self._pieces}
+        shared |= {"own_tools": self._own_tools(), "delegates": self.subagents is not None}
+        return wrap(model, lambda plain: Wrapping(model=plain, **shared))
+
+    def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
+        """A `ToolNode` for a graph of your own, which runs `tools` and ours under the guards.
+
+        Args:
+            options: `name`, `tags`, `handle_tool_errors` and `messages_key`, as for `ToolNode`.
+        """
+        refuse_node_hooks(self._stack.members, self.middleware)
+        if isinstance(tools, ToolNode) or options.keys() & {"wrap_tool_call", "awrap_tool_call"}:
+            raise TypeError(
+                "tool_node takes a list of tools. Put hooks of your own in Harness(middleware=...)."
+            )
+        node = GuardedToolNode(self, tools, self._own_tools(), self._pieces.check_at_tools, options)
+        self._pieces.nodes.add(node)
+        return node
+
+    def _own_tools(self) -> list[BaseTool]:
+        return [*self.tools, *(self.subagents.tools if self.subagents else ())]
+
     def _internal_guards(self) -> tuple[Sequence[StageFactory], Sequence[StageFactory]]:
-        inner = [HistoryRepair(), self._custom_guards]
-        observers = [] if self.journal is None else [partial(JournalObserver, self.journal)]
-        setup = RunSetup([*inner, *self._guards], middleware=self._own, observers=observers)
+        inner = self._inner_guards()
+        setup = RunSetup([*inner, *self._guards], middleware=self._own, observers=self._observers())
         return [setup, TaskToolOffer(self.subagents.tools[0])] if self.subagents else [setup], inner
+
+    def _inner_guards(self) -> list[StageFactory]:
+        return [HistoryRepair(), self._custom_guards]
+
+    def _observers(self) -> list[Callable[[Run], Observer]]:
+        return [] if self.journal is None else [partial(JournalObserver, self.journal)]
 
 
 def _check_reach_of_guards(subagents: SubAgentMiddleware, guards: Sequence[Guard]) -> None:

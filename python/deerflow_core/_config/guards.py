@@ -1,6 +1,7 @@
 """The list of guards, and how each one's section of a config file is read."""
 
 from functools import cache, partial
+from typing import Any
 
 from deerflow_core._config.deerflow import DEERFLOW_KEYS, DeerFlowKeys
 from deerflow_core._core.middleware import GuardMiddleware
@@ -43,13 +44,19 @@ class GuardSection:
             section.ignore(*self.keys)
             section.finish()
 
-    def load(self, root: Section, unused: list[str]) -> GuardMiddleware | bool:
-        """The option for `Harness`. Keys that have no effect are added to `unused`."""
+    def load(
+        self, root: Section, unused: list[str], defaults: dict[str, Any] | None = None
+    ) -> GuardMiddleware | bool:
+        """The option for `Harness`. Keys that have no effect are added to `unused`.
+
+        `defaults` are options of the guard that hold unless the section sets them.
+        """
+        make = partial(create, GUARDS[self.option], **defaults or {})
         deerflow = self._deerflow
         name, *shadowed = [name for name in self.names if name in root] or [self.option]
         unused += [f"{other} (as there is {name})" for other in shadowed]
         if not root.is_section(name):
-            return root.boolean(name, True)
+            return root.boolean(name, True) and (make() if defaults else True)
         section = root.section(name)
         switches = {section.boolean(key, None) for key in deerflow.switches} - {None}
         if False in switches:
@@ -62,7 +69,7 @@ class GuardSection:
             return deerflow.when_disabled
         unused += [f"{name}.{key}" for key in theirs if deerflow.options[key] in (None, *own)]
         options = deerflow.translate(section, own) | own
-        return build(section, partial(create, GUARDS[self.option]), options)
+        return build(section, make, options)
 
 
 @cache

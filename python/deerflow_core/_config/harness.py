@@ -20,6 +20,7 @@ from deerflow_core._support.options import Readers, build, read, readers_of
 from deerflow_core._support.yaml_file import Section, load
 
 VERSION = 1
+_MODES = ("enforce", "observe")
 
 # DeerFlow has taken the plain names of these two, for limits that reach only the built-ins.
 _RENAMED = {"timeout_seconds": "default_timeout_seconds", "max_turns": "default_max_turns"}
@@ -67,30 +68,66 @@ def harness_options(
     """The file's settings under `given`, which are keyword arguments of `Harness`."""
     root = _File(load(path))
     _check_top_level(root)
+    unused: list[str] = []
+    options = _without_delegation(root, given, {}, unused)
+    options |= _delegation(root, given["model"], given.get("subagents"), models, dialect, unused)
+    _warn_of(unused, root)
+    return options
+
+
+def section_options(section: Section, defaults: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """The settings in a section of a host's file, for a host that delegates by itself.
+
+    `defaults` has options by guard. No key in such a section is anyone else's, so all are checked.
+    """
+    _check_version(section)
+    section.text("mode", None, choices=_MODES)
+    section.ignore("journal", "timings", *(name for g in guard_sections() for name in g.names))
+    section.finish()
+    unused: list[str] = []
+    options = _without_delegation(section, {}, defaults, unused)
+    _warn_of(unused, section)
+    return options
+
+
+def _without_delegation(
+    root: Section, given: dict[str, Any], defaults: Mapping[str, dict[str, Any]], unused: list[str]
+) -> dict[str, Any]:
     options = dict(given)
-    unused = ["guards (pass your own as from_config(guards=...))"] if "guards" in root else []
+    if "guards" in root:
+        unused.append("guards (pass your own as from_config(guards=...))")
     for guard in guard_sections():
         guard.check_keys(root)
         if guard.option not in given:
-            options[guard.option] = guard.load(root, unused)
+            options[guard.option] = guard.load(root, unused, defaults.get(guard.option))
     if "journal" not in given and (journal := _journal(root)):
         options["journal"] = journal
     if "timings" in root:
         options.setdefault("timings", root.boolean("timings", False))
-    options |= _delegation(root, given["model"], given.get("subagents"), models, dialect, unused)
-    if unused:
-        warnings.warn(f"{root.file}: no effect here: {', '.join(unused)}", stacklevel=3)
+    # In a file that others read too, `mode` is ours only if its value looks like one of ours.
+    mode = root.value("mode")
+    if isinstance(mode, str) and difflib.get_close_matches(mode[:100].lower(), _MODES, cutoff=0.7):
+        options.setdefault("mode", root.text("mode", None, choices=_MODES))
     return options
 
 
-def _check_top_level(root: Section) -> None:
-    """Sections of others are ignored, but a mistake must not pass for one of those."""
+def _warn_of(unused: list[str], root: Section) -> None:
+    if unused:
+        warnings.warn(f"{root.file}: no effect here: {', '.join(unused)}", stacklevel=4)
+
+
+def _check_version(root: Section) -> None:
     if (version := root.integer("version", VERSION, minimum=1)) > VERSION:
         raise root.error(
             "version",
             f"this release reads version {VERSION}, not {version}. Upgrade deerflow-core.",
         )
-    ours = ["version", "model", "subagents", "journal", "timings"]
+
+
+def _check_top_level(root: Section) -> None:
+    """Sections of others are ignored, but a mistake must not pass for one of those."""
+    _check_version(root)
+    ours = ["version", "model", "subagents", "journal", "timings", "mode"]
     delegation = (
         *_registry_readers(),
         *_delegation_readers(),

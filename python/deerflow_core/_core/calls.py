@@ -32,6 +32,8 @@ class Call(Step):
     roles: frozenset[str]
     key: object
     """Stages keep their state for this call under this key, since calls can run in parallel."""
+    observes: bool
+    """Whether this layer only reports what it would do. Its stages must then leave no trace."""
     outer: Self | None
     """The same call in the nearest of our layers around this one."""
 
@@ -43,6 +45,10 @@ class Call(Step):
 
 
 CURRENT_CALL: ContextVar[Call | None] = ContextVar("deerflow_core.call", default=None)
+
+
+class SideRequest(ModelRequest[Any]):
+    """A request for a reply alone, such as a router's, which must not be offered our tools."""
 
 
 class ModelCall(Call):
@@ -58,6 +64,8 @@ class ModelCall(Call):
     stop_reason: StopReason | None = None
     """Set once a stage has made this the closing turn."""
     has_inner_layer = False
+    is_sent = False
+    """Whether the request has passed this layer's guards."""
     response: ModelResponse[Any] | None = None
     usage: TokenUsage | None = None
     """This and `response` stay `None` if the model gave no reply."""

@@ -35,6 +35,10 @@ class Layer:
         returns_plain_response: The caller is a user's override, which expects a `ModelResponse`.
     """
 
+    _observes = False
+    _call_model = staticmethod(call_model)
+    _call_tool = staticmethod(call_tool)
+
     def __init__(
         self, guards: Sequence[StageFactory], *, returns_plain_response: bool = False
     ) -> None:
@@ -63,8 +67,10 @@ class Layer:
         try:
             state = run.layers.get(self) or (yield from self._start(call))
             call.stages = state.stages
-            response = yield from call_model(call, state, self._notice_names, handler)
+            response = yield from self._call_model(call, state, self._notice_names, handler)
         except BaseException as error:
+            if run.shared and call.outer is None:
+                run.save_shared(call)
             progress.report_failure(run, error)
             raise
         finally:
@@ -73,11 +79,14 @@ class Layer:
             return response
         if run.observers:
             yield from progress.report_step(run, is_last=progress.ends_run(response))
-        if RUN not in call.channels:
-            return response
-        for part in run.parts_that_save:
-            part.save(call)
-        run.record.save(saved(call.channels, RUN), call.writes)
+        if run.shared:
+            run.save_shared(call)
+        elif RUN in call.channels:
+            for part in run.parts_that_save:
+                part.save(call)
+            run.record.save(saved(call.channels, RUN), call.writes)
+        else:
+            return results.without_state(response) if call.channels else response
         if self._returns_plain_response or not isinstance(response, ModelResponse):
             graph.send(call.config, list(call.writes.items()))
             return response
@@ -90,14 +99,17 @@ class Layer:
         run, token = call.run, CURRENT_CALL.set(call)
         try:
             call.stages = (run.layers.get(self) or (yield from self._start(call))).stages
-            result = yield from call_tool(call, handler)
+            result = yield from self._call_tool(call, handler)
             if call.guard_error is not None:
                 raise call.guard_error
         except BaseException as error:
-            # Nothing is written. That would mark the step as done, and a resume would skip it.
-            for part in run.parts if call.outer is None else ():
-                if isinstance(part, Stage):
-                    part.tool_failed(call)
+            if run.shared and call.outer is None:
+                run.save_shared(call)
+            elif call.outer is None:
+                # Nothing is written. That would mark the step as done, and a resume would skip it.
+                for part in run.parts:
+                    if isinstance(part, Stage):
+                        part.tool_failed(call)
             progress.report_failure(run, error)
             raise
         finally:
@@ -107,7 +119,9 @@ class Layer:
             return result
         if run.observers and getattr(request.tool, "return_direct", False):
             yield from progress.report_step(run, is_last=True)
-        if RUN in call.channels:
+        if run.shared:
+            run.save_shared(call)
+        elif RUN in call.channels:
             for part in run.parts_that_save:
                 if part.saves_after_tools:
                     part.save(call)
@@ -119,14 +133,18 @@ class Layer:
         """Joins the call that a layer around this one has opened, or else finds the run."""
         call.config, call.roles, call.key = config, self._roles, object()
         call.step_id = config.get("configurable", {}).get("checkpoint_ns")
-        call.channels = channels = graph.channels(config)
-        outer = CURRENT_CALL.get()
-        if isinstance(outer, type(call)) and outer.channels is channels:
+        call.graph_channels = call.channels = channels = graph.channels(config)
+        call.observes, outer = self._observes, CURRENT_CALL.get()
+        if isinstance(outer, type(call)) and outer.graph_channels is channels:
             call.outer, call.run, call.writes = outer, outer.run, outer.writes
+            call.channels = outer.channels
             return
         call.outer = None
-        call.run = open_run(channels, config, messages, is_child=self._opens_child)
-        call.writes = call.run.step_writes(call.step_id) if call.is_model_call else Writes()
+        call.run = run = open_run(channels, config, messages, is_child=self._opens_child)
+        if run.shared:
+            call.channels, call.writes = {**channels, **run.shared.channels}, Writes()
+        else:
+            call.writes = run.step_writes(call.step_id) if call.is_model_call else Writes()
 
     def _start(self, call: Call) -> Steps[LayerState]:
         """Starts this layer's stages, at the first call that reaches it."""
@@ -157,7 +175,7 @@ def _recover(call: Call) -> Steps[None]:
         if run.resumed_at == graph.current_checkpoint(call.config):
             run.recover((yield from unfinished.of_resumed_step(call.config)))
         return
-    calls = yield from unfinished.of_abandoned_steps(call.config, run.saved.run)
+    calls = yield from unfinished.of_abandoned_steps(call.config, saved(call.graph_channels, RUN))
     spent: dict[str, TokenUsage] = {}
     for one in calls:
         spent = one.spent | spent  # The latest attempt at a task comes first.

@@ -1,8 +1,9 @@
 """What our middleware classes have in common."""
 
+import copy
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from langchain.agents.middleware.types import (
     AgentMiddleware,
@@ -16,6 +17,7 @@ from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 from deerflow_core._core.layer import Layer
+from deerflow_core._core.observing import ObservingLayer
 from deerflow_core._core.stage import StageFactory
 from deerflow_core._core.state import GuardState
 
@@ -27,6 +29,7 @@ class GuardMiddleware(AgentMiddleware[GuardState, Any, Any], StageFactory):
 
     state_schema = GuardState
     tools: Sequence[BaseTool] = ()
+    _observes = False
 
     def wrap_model_call(
         self,
@@ -65,9 +68,21 @@ class GuardMiddleware(AgentMiddleware[GuardState, Any, Any], StageFactory):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_layer"}
 
+    def _for_observing(self) -> Self:
+        """This guard for a harness that observes. One that acts outside the harness is copied."""
+        if not any(overridden_forms(self, hook) for hook in ("wrap_model_call", "wrap_tool_call")):
+            return self
+        return self._observing_copy()
+
+    def _observing_copy(self) -> Self:
+        other = copy.copy(self)
+        other._observes = True
+        return other
+
     @cached_property
     def _layer(self) -> Layer:
-        return Layer([self], returns_plain_response=bool(overridden_forms(self, "wrap_model_call")))
+        kind = ObservingLayer if self._observes else Layer
+        return kind([self], returns_plain_response=bool(overridden_forms(self, "wrap_model_call")))
 
     def _layer_for(self, form: str) -> Layer:
         """Raises if a subclass overrides only the other form, whose check would be skipped."""

@@ -39,7 +39,7 @@ def call_model(
     call.history = state.histories.pop() if state.histories else _native.History()
     misfit, is_decided = None, False
     try:
-        new_notices, stop = yield from _decide(call)
+        new_notices, stop = yield from decide(call)
         is_decided = True
         if stop is None:
             messages = call.history.messages()
@@ -48,6 +48,7 @@ def call_model(
             request = _request(call, messages)
             if call.stop_reason:
                 request = closing.without_tool_use(request)
+            call.is_sent = True
             try:
                 response = results.as_response((yield Handle(handler, request)))
             except StructuredOutputError as error:
@@ -56,12 +57,7 @@ def call_model(
                     raise
                 response, misfit = ModelResponse([error.ai_message]), error
             if not call.has_inner_layer:  # Only the innermost layer sees each attempt.
-                reply, name = results.reply_of(response), model_name(call.model)
-                call.usage = usage.reported(reply, name)
-                if call.usage is None:
-                    counted = yield from run.estimator.estimate(request, call.history, reply)
-                    call.usage = counted._replace(calls=1, model=name)
-                run.book(call.usage)
+                yield from book_usage(call, request, response)
             if call.stop_reason:
                 response = closing.closed(call, response, call.stop_reason)
             call.response = response
@@ -83,7 +79,18 @@ def call_model(
     return call.response
 
 
-def _decide(call: ModelCall) -> Steps[tuple[list[Notice], Stop | None]]:
+def book_usage(
+    call: ModelCall, request: ModelRequest[Any], response: ModelResponse[Any]
+) -> Steps[None]:
+    reply, name = results.reply_of(response), model_name(call.model)
+    call.usage = usage.reported(reply, name)
+    if call.usage is None:
+        counted = yield from call.run.estimator.estimate(request, call.history, reply)
+        call.usage = counted._replace(calls=1, model=name)
+    call.run.book(call.usage)
+
+
+def decide(call: ModelCall) -> Steps[tuple[list[Notice], Stop | None]]:
     """Shows the stages each new message, and then the whole request."""
     try:
         fresh = call.history.update(call.messages)

@@ -5,6 +5,7 @@ from langgraph.errors import GraphBubbleUp
 
 from deerflow_core._core.events import RunProgressed, RunStatus
 from deerflow_core._core.run import Run
+from deerflow_core._core.shared_state import SharedState
 from deerflow_core._core.steps import Effect, Steps, adrive, drive, run_effects
 from deerflow_core._host.exits import at_exit
 
@@ -23,6 +24,8 @@ def report_failure(run: Run, error: BaseException) -> None:
 
 
 def report_step(run: Run, *, is_last: bool) -> Steps[None]:
+    # In a graph of the user's own, a reply without tool calls need not be the last.
+    is_last = is_last and run.shared is None
     return run_effects(_report(run, "completed" if is_last else "running"))
 
 
@@ -30,8 +33,10 @@ def _report(run: Run, status: RunStatus) -> list[Effect]:
     if not run.observers or run.task is not None:
         return []
     if run.reported_status is None:
+        config = var_child_runnable_config.get() or {}
+        owner = SharedState.around(config) if run.shared else None
         at_exit(
-            var_child_runnable_config.get() or {},
+            owner[1] if owner else config,
             lambda error, is_done: drive(_leave(run, error, is_done)),
             lambda error, is_done: adrive(_leave(run, error, is_done)),
         )
@@ -44,4 +49,4 @@ def _leave(run: Run, error: BaseException | None, is_done: bool) -> Steps[None]:
     if error is not None:
         report_failure(run, error)
     elif is_done and run.reported_status != "completed":
-        yield from report_step(run, is_last=True)
+        yield from run_effects(_report(run, "completed"))

@@ -39,6 +39,7 @@ class RunRecord:
         # These two are replaced and never changed in place, since a checkpoint may share them.
         self.guards: dict[str, dict[str, int]] = run.get("guards", {})
         self.calls: list[Record] = run.get("calls", [])
+        self.mode = "enforce"
         self._is_written = False
 
     def apply(self, event: Event) -> None:
@@ -63,6 +64,8 @@ class RunRecord:
             update |= {"first_receipt": self.first_receipt, "first_value": self.first_value}
         if self.stop_reason != saved.get("stop_reason", ""):
             update["stop_reason"] = self.stop_reason
+        if self.mode != saved.get("mode", "enforce"):
+            update["mode"] = self.mode
         if self.guards != saved.get("guards"):
             update["guards"] = self.guards
         if self.calls:

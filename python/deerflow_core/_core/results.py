@@ -2,22 +2,27 @@
 
 import dataclasses
 import json
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from langchain.agents.middleware.types import ModelResponse, ToolCallRequest
+from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import (
     AIMessage,
+    AIMessageChunk,
     BaseMessage,
     SystemMessage,
     ToolCall,
     ToolMessage,
     convert_to_messages,
 )
+from langchain_core.messages.tool import tool_call_chunk
 from langgraph.types import Command, Overwrite
 from pydantic import BaseModel
 
 from deerflow_core._core.state import KEYS
+from deerflow_core._errors import ConfigError
 
 MessageT = TypeVar("MessageT", bound=BaseMessage)
 Content = str | list[Any]
@@ -38,6 +43,45 @@ def as_response(result: Any) -> ModelResponse[Any]:
         ModelResponse([result]) if isinstance(result, AIMessage) else result
     )
     return response
+
+
+class _NoStateError(ConfigError, AttributeError):
+    """As an `AttributeError`, it lets `getattr` with a default go on working."""
+
+
+class _StatelessResponse(ModelResponse[Any]):
+    @property
+    def model_response(self) -> NoReturn:
+        raise _NoStateError(
+            "This graph's state lacks the harness's keys, so there is no command to return. Build "
+            "the graph on the schema harness.extend_state(YourState)."
+        )
+
+    command = model_response
+
+
+def without_state(response: Any) -> Any:
+    """The response for a graph without our keys, whose node may expect an extended one."""
+    if type(response) is not ModelResponse:
+        return response
+    return _StatelessResponse(response.result, response.structured_response)
+
+
+def as_messages(given: LanguageModelInput) -> list[BaseMessage]:
+    """A chat model's input, in any of the forms that `invoke` takes."""
+    return convert_to_messages([given] if isinstance(given, str) else given)
+
+
+def as_chunk(reply: AIMessage) -> AIMessageChunk:
+    """A whole reply, as the only chunk of a stream."""
+    calls: list[Any] = [{**call, "args": json.dumps(call["args"])} for call in reply.tool_calls]
+    pieces = [
+        tool_call_chunk(name=call["name"], args=call["args"], id=call["id"], index=index)
+        for index, call in enumerate([*calls, *reply.invalid_tool_calls])
+    ]
+    fields = {k: v for k, v in reply if k not in ("type", "tool_calls", "invalid_tool_calls")}
+    fields.update(tool_call_chunks=pieces, chunk_position="last")
+    return AIMessageChunk(**fields)
 
 
 def reply_of(response: ModelResponse[Any]) -> AIMessage | None:
@@ -175,7 +219,8 @@ def map_tool_messages(result: Any, change: Callable[[ToolMessage], ToolMessage])
     return dataclasses.replace(result, update=pairs if isinstance(update, list) else dict(pairs))
 
 
-def tool_messages(result: Any) -> list[ToolMessage]:
+def tool_messages(result: Any, request: ToolCallRequest) -> list[ToolMessage]:
+    """The new ones. A handoff to another agent returns the whole history with its own."""
     found: list[ToolMessage] = []
 
     def collect(message: ToolMessage) -> ToolMessage:
@@ -183,13 +228,19 @@ def tool_messages(result: Any) -> list[ToolMessage]:
         return message
 
     map_tool_messages(result, collect)
-    return found
+    earlier = set(map(id, history_of(request))) if len(found) > 1 else ()
+    return [message for message in found if id(message) not in earlier]
 
 
-def with_tool_messages(result: Any, messages: list[ToolMessage]) -> Any:
-    """`result` with `messages` in place of those that `tool_messages` found."""
-    remaining = iter(messages)
-    return map_tool_messages(result, lambda _: next(remaining))
+def with_tool_messages(result: Any, found: list[ToolMessage], edits: list[ToolMessage]) -> Any:
+    """`result` with `edits` in place of the messages that `tool_messages` has `found`."""
+    waiting = deque(zip(found, edits, strict=True))
+
+    def replace(message: ToolMessage) -> ToolMessage:
+        # A message that was given as a dict is a new object each time.
+        return waiting.popleft()[1] if waiting and waiting[0][0] == message else message
+
+    return map_tool_messages(result, replace)
 
 
 def without_our_keys(result: Any) -> Any:

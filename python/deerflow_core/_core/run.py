@@ -21,10 +21,21 @@ from deerflow_core._core import usage
 from deerflow_core._core.events import LEAD, Event, ModelUsed, Observer, TaskInfo
 from deerflow_core._core.record import RunRecord
 from deerflow_core._core.services import OutputKeeper, Redaction, UsageEstimator
-from deerflow_core._core.state import PRIVATE, RUN, Fields, Record, Saved, Writes, read_state
+from deerflow_core._core.shared_state import SharedState
+from deerflow_core._core.state import (
+    PRIVATE,
+    RECEIPTS,
+    RUN,
+    Fields,
+    Record,
+    Saved,
+    Writes,
+    read_state,
+)
 from deerflow_core._core.steps import Effect, Once
 from deerflow_core._core.unfinished import UnfinishedCall
-from deerflow_core._host import approvals, graph
+from deerflow_core._host import approvals, deep_agents, graph
+from deerflow_core._host.invocation import enclosing
 from deerflow_core._native import History, Stages, Ticket
 
 PartT = TypeVar("PartT", bound="Part")
@@ -39,6 +50,8 @@ class Part:
 
     # Whether `save` is called after tool calls too, and not only after model calls.
     saves_after_tools: ClassVar[bool] = False
+    # Whether all the agents that share a graph's state have one such part between them.
+    is_shared: ClassVar[bool] = False
 
     def __init__(self, run: Run) -> None:
         """Loads this part's state from `run.saved`, and from the same part of `run.parent`."""
@@ -63,7 +76,9 @@ class Step:
     config: RunnableConfig
     step_id: str | None
     """Names this run of a graph node, also after a resume or a retry. `None` outside a graph."""
+    graph_channels: graph.Channels
     channels: graph.Channels
+    """The graph's channels, with the live copy of ours if the run has a `SharedState`."""
     writes: Writes
     is_model_call: ClassVar[bool]
 
@@ -85,6 +100,7 @@ class Run:
         parent: The run of the agent that handed out that task.
         outer_task: For a compiled sub-agent with guards of its own, the task that it works on.
             Such an agent leads a tree of its own, with its own budget and ledger.
+        shared: The state that it shares with the other agents of a graph, if it does.
         resumed: Whether the run began in an earlier invocation.
         resumed_at: The checkpoint of the tool step at which this invocation began, if it did.
     """
@@ -95,9 +111,14 @@ class Run:
         config: RunnableConfig,
         messages: Sequence[BaseMessage] | None,
         task: Task | None,
+        shared: SharedState | None = None,
     ) -> None:
         """`messages` is the history at a model hook, and `None` at a tool hook."""
-        self.saved: Saved = read_state(channels)
+        nonce = os.urandom(12).hex()
+        if shared:
+            shared.begin(nonce)
+        self.saved: Saved = read_state(shared.channels if shared else channels)
+        self.shared = shared
         self.task = task
         self.parent: Run | None = task.parent if task else None
         self.depth: int = self.parent.depth + 1 if self.parent else 0
@@ -106,11 +127,13 @@ class Run:
         self.agent = task.info.agent if task else LEAD
         self.thread_id = config.get("configurable", {}).get("thread_id")
         self.first_message_id = messages[0].id if messages else None
-        self.resumed = "id" in self.saved.run and (task is not None or _resumes(config, messages))
         self.resumed_at = graph.current_checkpoint(config) if messages is None else None
-        nonce = os.urandom(12).hex()
-        new_id = task.info.id if task else nonce
-        self.record = RunRecord(self.saved, None if self.resumed else new_id)
+        if shared:
+            self.resumed, self.record = shared.resumed, shared.record
+        else:
+            self.resumed = "id" in self.saved.run and (bool(task) or _resumes(config, messages))
+            new_id = task.info.id if task else nonce
+            self.record = RunRecord(self.saved, None if self.resumed else new_id)
         # Each is the id of the message before it, its name and its text.
         self.notices: list[list[Any]] = list(self.saved.private.get("notices", ()))
         self.observers: list[Observer] = self.parent.observers if self.parent else []
@@ -121,6 +144,8 @@ class Run:
             approvals.verify_edits()
         # Fields of a tool's message that start with one of these are ours, and cannot be forged.
         self.reserved_prefixes: tuple[str, ...] = ()
+        # The state keys whose values the host adds to a request after our hooks have run.
+        self.prompt_keys = deep_agents.PROMPT_KEYS
 
         self.redaction = Redaction()
         self.outputs = OutputKeeper()
@@ -128,21 +153,22 @@ class Run:
 
         self.recovery = Once()
         self.layers: dict[object, LayerState] = {}
-        self.lock = threading.RLock()
+        self.lock: threading.RLock = shared.lock if shared else threading.RLock()
         self.parts: list[Part] = []
         self.parts_that_save: list[Part] = []
-        self._shared_parts: dict[type[Part], Part] = {}
+        self._parts_by_class: dict[type[Part], Part] = {}
         self._unfinished: list[UnfinishedCall] = []
         self._call_keys = map(f"{nonce}:{{}}".format, itertools.count())
         self._step_writes: tuple[object, Writes] = (None, Writes())
 
     def part(self, kind: type[PartT]) -> PartT:
         """This run's one part of this class, which is made at first use."""
-        if kind not in self._shared_parts:
+        if kind not in self._parts_by_class:
             with self.lock:
-                if kind not in self._shared_parts:
-                    self._shared_parts[kind] = self.add(kind(self))
-        return cast(PartT, self._shared_parts[kind])
+                if kind not in self._parts_by_class:
+                    made = self.shared.parts if self.shared and kind.is_shared else {}
+                    made[kind] = self._parts_by_class[kind] = self.add(made.get(kind) or kind(self))
+        return cast(PartT, self._parts_by_class[kind])
 
     def add(self, part: PartT) -> PartT:
         """Has the run call `part`'s methods from now on."""
@@ -163,12 +189,26 @@ class Run:
 
     def emit(self, event: Event) -> list[Effect]:
         """Tells the record and the observers. Returns what they would like to be waited for."""
-        self.record.apply(event)
+        with self.lock:
+            self.record.apply(event)
         return notify(self.observers, event) if self.observers else []
 
     def book(self, used: usage.TokenUsage) -> None:
         """Counts one of this agent's model calls."""
         self.emit(ModelUsed(next(self._call_keys), used, self.task.info if self.task else None))
+
+    def save_shared(self, step: Step) -> None:
+        """Moves all that a call has changed of our state from its writes to the shared state."""
+        assert self.shared is not None
+        with self.lock:
+            for part in self.parts_that_save:
+                if step.is_model_call or part.saves_after_tools:
+                    part.save(step)
+            self.record.save(self.shared.channels[RUN].value, step.writes)
+            self.shared.save(step.writes)
+            for key in (RUN, RECEIPTS):  # An agent in a subgraph returns these, for a report.
+                if type(own := step.graph_channels.get(key)) is Fields:
+                    own.value = self.shared.channels[key].value
 
     def step_writes(self, step: object) -> Writes:
         """A model step's writes. A retry around our hook discards its result, but not these."""
@@ -202,12 +242,32 @@ def open_run(
     """This invocation's run. A graph without our keys gets a new one at every hook."""
     private = channels.get(PRIVATE)
     holder: list[Run] = private.run_holder if isinstance(private, Fields) else []
-    if not holder:
-        # If parallel tool calls each make one, the first to be appended is used by all.
-        holder.append(Run(channels, config, messages, CURRENT_TASK.get() if is_child else None))
-        if holder[0].task is not None:
-            holder[0].task.run = holder[0]
+    if holder:
+        return holder[0]
+    task = CURRENT_TASK.get() if is_child else None
+    task = task if task and task.is_guarded else None
+    if task is None and (found := SharedState.around(config)):
+        return _shared_run(found[0], channels, config, messages)
+    # If parallel tool calls each make one, the first to be appended is used by all.
+    holder.append(Run(channels, config, messages, task))
+    if holder[0].task is not None:
+        holder[0].task.run = holder[0]
     return holder[0]
+
+
+def _shared_run(
+    shared: SharedState,
+    channels: graph.Channels,
+    config: RunnableConfig,
+    messages: Sequence[BaseMessage] | None,
+) -> Run:
+    """The run of the agent whose graph this is. An agent in a subgraph is named after its node."""
+    path = next(enclosing(config))[0].path[len(shared.invocation.path) :]
+    with shared.lock:
+        if path not in shared.runs:
+            shared.runs[path] = run = Run(channels, config, messages, None, shared)
+            run.agent = path[-1] if path else LEAD
+        return cast(Run, shared.runs[path])
 
 
 class StopTask(BaseException):

@@ -38,11 +38,12 @@ class RunSetup(StageFactory):
 
     def _start(self, call: Call) -> Sequence[Stage]:
         run, active = call.run, call.run.part(ActiveGuards)
-        run.observers += [observe(run) for observe in self._observers]
+        if run.parent is None:  # A sub-agent has its parent's.
+            run.observers += [observe(run) for observe in self._observers]
         active.middleware = self._middleware or active.middleware
         active.start(self._guards, call)
         delegates = any(guard._role == "delegate" for guard in active.by_kind.values())
-        if isinstance(call, ModelCall) and not (delegates or self._opens_child):
+        if isinstance(call, ModelCall) and not (delegates or self._opens_child or call.observes):
             _warn_of_host_agents(call)
         return ()
 

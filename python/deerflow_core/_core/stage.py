@@ -17,6 +17,7 @@ from deerflow_core._core.calls import (
     Stop,
     ToolCall,
 )
+from deerflow_core._core.faults import log_fault
 from deerflow_core._core.run import Part, Run
 from deerflow_core._core.steps import Steps
 from deerflow_core._errors import ConfigError
@@ -124,6 +125,16 @@ class ActiveGuards(Part):
                         (stage.role or guard._role, call.run.add(stage))
                         if isinstance(stage, Stage)
                         else (guard._role, stage)
-                        for stage in guard._start(call)
+                        for stage in _started(guard, call)
                     ]
         return _native.Stages([s for guard in guards for s in self._stages[id(guard)]], base=Stage)
+
+
+def _started(guard: StageFactory, call: Call) -> Sequence[Stage | _native.NativeStage]:
+    try:
+        return guard._start(call)
+    except Exception as error:
+        if not call.observes:
+            raise
+        log_fault(call.run, error)
+        return ()

@@ -6,7 +6,9 @@ from typing import Annotated, Any, NamedTuple, NotRequired, Self
 from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
 from langgraph.channels import BaseChannel
 
+from deerflow_core._core.moved_hooks import check_resume
 from deerflow_core._errors import StateError
+from deerflow_core._host.invocation import Invocation, being_loaded
 from deerflow_core._native import FieldsMethods
 
 VERSION = 1
@@ -45,7 +47,17 @@ class Fields(FieldsMethods, BaseChannel[Record, Record, Record]):
     UpdateType = ValueType
 
     def from_checkpoint(self, checkpoint: object) -> Self:
-        return type(self)(self.typ, self.key, checkpoint if isinstance(checkpoint, dict) else None)
+        loaded = type(self)(
+            self.typ, self.key, checkpoint if isinstance(checkpoint, dict) else None
+        )
+        if self.key == RUN and (invocation := being_loaded()):
+            loaded.start(invocation)
+        return loaded
+
+    def start(self, invocation: Invocation) -> None:
+        """Runs as an invocation starts. No hook of ours is sure to run at all after that."""
+        if invocation.is_resuming:
+            check_resume(invocation)
 
 
 def checked(key: str, record: object) -> Record:

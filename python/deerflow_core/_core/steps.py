@@ -6,8 +6,10 @@ is thrown into the generator at the `yield`, so `try` works as it does around a 
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Generator, Iterable
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
@@ -108,6 +110,18 @@ class PerStep(Generic[T]):
             if step is None or self._latest is None or step != self._latest[0]:
                 self._latest = (step, make())
             return self._latest[1]
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Sets a context variable around some steps."""
+    # It is set back and not reset, since an abandoned task's steps are closed in another context.
+    before = variable.get()
+    variable.set(value)
+    try:
+        yield
+    finally:
+        variable.set(before)
 
 
 def drive(steps: Steps[T]) -> T:

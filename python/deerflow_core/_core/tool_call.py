@@ -28,7 +28,7 @@ def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
     if run.task is not None:
         run.task.check()
     if run.has_approvals:
-        _rewrite(call, approvals.as_reviewed(call.request, results.calls_of_turn(call.request)))
+        rewrite(call, approvals.as_reviewed(call.request, results.calls_of_turn(call.request)))
     call.is_recorded = outer is not None and outer.is_recorded
 
     stages = [call.stages]
@@ -59,8 +59,8 @@ def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
             call.error = error
 
     is_message = isinstance(result, ToolMessage)
-    found = [result] if is_message else results.tool_messages(result)
-    _receive(call, found)
+    found = [result] if is_message else results.tool_messages(result, call.request)
+    receive(call, found)
     try:
         for one in stages:
             for waiting in one.walk("after_tool", call):
@@ -68,14 +68,16 @@ def call_tool(call: ToolCall, handler: Callable[[Any], Any]) -> Steps[Any]:
         if call.notes:
             _add_notes(call)
         if outer is not None:
-            _pass_outwards(call, outer)
+            pass_outwards(call, outer)
         if call.error is not None:
             raise call.error
     finally:
         call.error = None  # Its traceback refers to this call.
     if all(map(operator.is_, call.messages, found)):
         return result
-    return call.messages[0] if is_message else results.with_tool_messages(result, call.messages)
+    if is_message:
+        return call.messages[0]
+    return results.with_tool_messages(result, found, call.messages)
 
 
 def _judge(
@@ -104,7 +106,7 @@ def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | 
         if new_args is not None:
             # Every guard judges the changed call, also those in the layers around this one.
             request = request.override(tool_call={**request.tool_call, "args": new_args})
-            _rewrite(call, request)
+            rewrite(call, request)
             stages = [layer.stages for layer in call.layers()]
         refusal, questions = yield from _judge(call, stages)
         if questions and reviews is None:
@@ -120,12 +122,12 @@ def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | 
         call.notes = kept_notes[:]
 
 
-def _rewrite(call: ToolCall, request: ToolCallRequest) -> None:
+def rewrite(call: ToolCall, request: ToolCallRequest) -> None:
     call.request = request
     call.name, call.args = request.tool_call["name"], request.tool_call["args"]
 
 
-def _receive(call: ToolCall, messages: list[Any]) -> None:
+def receive(call: ToolCall, messages: list[Any]) -> None:
     """Finds the call's own message, and removes fields that only we may set."""
     is_checked = call.whole_content is not None
     call.messages = messages = messages[:]
@@ -147,7 +149,7 @@ def _add_notes(call: ToolCall) -> None:
     call.messages[call.own], call.notes = results.edited(own, content=content), []
 
 
-def _pass_outwards(call: ToolCall, outer: ToolCall) -> None:
+def pass_outwards(call: ToolCall, outer: ToolCall) -> None:
     outer.verdicts += call.verdicts
     outer.notes += call.notes
     outer.is_refused, outer.output_ref = call.is_refused, call.output_ref

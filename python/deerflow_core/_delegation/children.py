@@ -28,7 +28,7 @@ from deerflow_core._delegation.selectors import fitted
 from deerflow_core._delegation.specs import Definition, Tool, tool_name
 from deerflow_core._delegation.state import child_schema, schema_key
 from deerflow_core._errors import ConfigError
-from deerflow_core._fusion.dispatcher import Dispatcher, flattened
+from deerflow_core._fusion.dispatcher import Dispatcher, flattened, refuse_observers
 from deerflow_core._guards.budget.middleware import TokenBudgetMiddleware
 from deerflow_core._host.graph import Channels
 
@@ -53,6 +53,7 @@ class Children:
 
     def __init__(self, registry: SubAgentRegistry) -> None:
         for agent in registry._definitions():
+            refuse_observers(agent.middleware)
             if any(
                 isinstance(m, GuardMiddleware) and m._role == "delegate"
                 for m in flattened(agent.middleware)

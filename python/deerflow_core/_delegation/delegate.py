@@ -104,17 +104,22 @@ def collect(task: Delegation, step: Step) -> Steps[Collected]:
         end = yield from _ending(task, step)
         yield from task.emit(ended := _ended(task, end))
         handed_back = TaskResult(task=task, answer=end.answer.text, stop_reason=end.stop_reason)
-        for part in step.run.parts:
-            part.absorb(handed_back, step)
-        own, admitted_at = task.run_record(), task.info.started_at + task.ticket.queued_seconds
-        record = task_record(ended, step, min(own.started_at, admitted_at), own.guards)
-        if handed_back.execution:
-            record["execution"] = handed_back.execution
-        step.writes.extend(RUN, "tasks", [record])
+        absorb(handed_back, ended, step, task.info.started_at + task.ticket.queued_seconds)
     finally:
         task.forget_run()
     # A child that was stopped has had its other effects too, so its finished steps count.
     return Collected(end, handed_back, changes(task.given, task.state, step.channels))
+
+
+def absorb(result: TaskResult, ended: TaskEnded, step: Step, admitted_at: float) -> None:
+    """Lets each part take back what it wants of a task, and writes the task's record."""
+    for part in step.run.parts:
+        part.absorb(result, step)
+    own = result.task.run_record()
+    record = task_record(ended, step, min(own.started_at, admitted_at), own.guards)
+    if result.execution:
+        record["execution"] = result.execution
+    step.writes.extend(RUN, "tasks", [record])
 
 
 def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:

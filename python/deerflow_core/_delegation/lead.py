@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 
 from deerflow_core._core import results
-from deerflow_core._core.calls import Call, ModelCall, ToolCall
+from deerflow_core._core.calls import Call, ModelCall, SideRequest, ToolCall
 from deerflow_core._core.own_tool import TASK_TOOL, OwnTool
 from deerflow_core._core.run import Run
 from deerflow_core._core.stage import Stage, StageFactory
@@ -47,6 +47,8 @@ class _OfferStage(Stage):
         self._latest: tuple[list[Tool] | None, list[Tool]] = (None, [])
 
     def prepare_request(self, call: ModelCall) -> None:
+        if isinstance(call.request, SideRequest):
+            return
         given, offered = self._latest
         if call.tools != given:
             self._team.host_tool = next((t for t in call.tools if tool_name(t) == TASK_TOOL), None)
@@ -69,6 +71,8 @@ class LeadStage(Stage):
         self._latest: tuple[list[Tool] | None, list[Tool], str] = (None, [], "")
 
     def prepare_request(self, call: ModelCall) -> None:
+        if isinstance(call.request, SideRequest):
+            return
         settings, team = self._settings, self._team
         if settings.model is None:
             team.model = settings._lead_model(call.run.record.id, call.model)

@@ -47,20 +47,21 @@ def _past_limit(settings: Settings, call: ToolCall, agents: Collection[str]) -> 
     """Decided by the call's place in its reply, so that parallel and resumed calls all agree."""
     per_reply, per_run = settings.max_per_response, settings.max_per_run
 
-    def places() -> dict[str | None, list[tuple[int, Any]]]:
+    def places() -> tuple[int, dict[str | None, list[tuple[int, Any]]]]:
         valid = (c for c in _waiting(call) if not _mistake(c["args"], settings.dialect, agents))
         by_id: dict[str | None, list[tuple[int, Any]]] = {}
         for place, one in enumerate(valid, 1):
             by_id.setdefault(one["id"], []).append((place, one["args"]))
-        return by_id
+        return len(saved(call.channels, RUN).get("tasks", ())), by_id
 
-    found = call.run.part(Team).places.get(call.request.runtime, places).get(call.id, [(1, None)])
+    earlier, by_id = call.run.part(Team).places.get(call.request.runtime, places)
+    found = by_id.get(call.id, [(1, None)])
     # A provider may repeat an id. Calls that cannot be told apart all take the last place.
     place = max((at for at, arguments in found if arguments == call.args), default=found[-1][0])
     is_late = per_reply is not None and place > per_reply
     if per_reply is not None and is_late:
         place = per_reply + 1
-    if per_run is not None and len(saved(call.channels, RUN).get("tasks", ())) + place > per_run:
+    if per_run is not None and earlier + place > per_run:
         return (
             f"Not started: this run's limit of {per_run} tasks is reached. Finish with the "
             "results that you have, or do the rest yourself."

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, Self
 
 from langchain.agents.middleware import AgentMiddleware
 
+from deerflow_core._core.layer import Layer
 from deerflow_core._core.middleware import GuardMiddleware
+from deerflow_core._core.observing import ObservingLayer
 from deerflow_core._core.setup import RunSetup
 from deerflow_core._core.stage import Middleware, StageFactory
 from deerflow_core._errors import ConfigError
@@ -68,6 +70,7 @@ class Dispatcher(AgentMiddleware[Any, Any, Any]):
     """The members, with those of nested dispatchers in their place."""
 
     _stack: _Stack
+    _observes = False
 
     def __init__(
         self, middleware: Iterable[Middleware], *, timings: bool = False, name: str | None = None
@@ -142,8 +145,9 @@ class Dispatcher(AgentMiddleware[Any, Any, Any]):
         nodes, wraps = plan.nodes(), plan.wraps()
         for hook, order, _ in nodes:
             stack.nodes[hook] = Node(hook, [members[index] for index in order], schema, stopwatch)
+        kind = ObservingLayer if self._observes else Layer
         for hook, groups in wraps:
-            layers = [as_layer([members[index] for index in group], hook) for group in groups]
+            layers = [as_layer([members[index] for index in group], hook, kind) for group in groups]
             for form in (hook, f"a{hook}"):
                 stack.chains[form] = Chain(form, layers, stopwatch)
         self.__class__ = stack_class(
@@ -191,6 +195,7 @@ def _checked(middleware: Iterable[Middleware]) -> tuple[Middleware, ...]:
             raise TypeError(f"middleware[{index}] is the class {one.__name__}; pass an instance")
         if not isinstance(one, AgentMiddleware):
             raise TypeError(f"middleware[{index}] is {type(one).__name__}, not an AgentMiddleware")
+    refuse_observers(listed)
     return listed
 
 
@@ -199,3 +204,12 @@ def flattened(middleware: Iterable[Middleware]) -> list[Middleware]:
     return [
         m for one in middleware for m in (one.middleware if isinstance(one, Dispatcher) else [one])
     ]
+
+
+def refuse_observers(middleware: Iterable[Middleware]) -> None:
+    """Taken apart into its members, a harness that only observes would enforce."""
+    if any(isinstance(one, Dispatcher) and one._observes for one in middleware):
+        raise ConfigError(
+            'Harness(mode="observe") cannot be a member of another middleware or of a sub-agent. '
+            "List it directly in create_agent(middleware=[...])."
+        )

@@ -78,11 +78,11 @@ def describe_internal(guard: StageFactory) -> Member:
     return Member(name=guard.name, internal=True, role=guard._role, wraps=wraps, guard=guard)
 
 
-def as_layer(group: Sequence[Member], hook: str) -> Member:
+def as_layer(group: Sequence[Member], hook: str, kind: type[Layer]) -> Member:
     """One of the plan's layers: a middleware with its own hook, or the stages of some guards."""
     if not group[0].wraps[hook]:
         return group[0]
-    layer = Layer([member.guard for member in group if member.guard])
+    layer = kind([member.guard for member in group if member.guard])
     return Member(
         name=" + ".join(member.name for member in group if member.name),
         methods={form: getattr(layer, form) for form in (hook, f"a{hook}")},

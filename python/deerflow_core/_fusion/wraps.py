@@ -63,7 +63,7 @@ def _around_model(outer: Hook, inner: Hook) -> Hook:
 
         def call_inner(changed: Any) -> Any:
             commands.clear()  # Only the last attempt's commands count.
-            return _take_commands(inner(changed, handler), commands)
+            return take_commands(inner(changed, handler), commands)
 
         return _with_commands(outer(request, call_inner), commands)
 
@@ -76,7 +76,7 @@ def _around_model_async(outer: Hook, inner: Hook) -> Hook:
 
         async def call_inner(changed: Any) -> Any:
             commands.clear()
-            return _take_commands(await inner(changed, handler), commands)
+            return take_commands(await inner(changed, handler), commands)
 
         return _with_commands(await outer(request, call_inner), commands)
 
@@ -91,7 +91,7 @@ _AROUND = {
 }
 
 
-def _take_commands(result: Any, commands: list[Command[Any]]) -> Any:
+def take_commands(result: Any, commands: list[Command[Any]]) -> Any:
     """The `ModelResponse` in a hook's result. Any commands that came with it go to `commands`."""
     if isinstance(result, ModelResponse):
         return result
@@ -111,7 +111,7 @@ def _with_commands(result: Any, commands: list[Command[Any]]) -> Any:
     if not commands:
         return result
     commands = commands[:]
-    response = _take_commands(result, commands)
+    response = take_commands(result, commands)
     if len(commands) == 1:
         return ExtendedModelResponse(response, commands[0])
     # The public type holds one command, and a merged one would hide its messages from streams.

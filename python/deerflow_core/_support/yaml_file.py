@@ -207,6 +207,10 @@ class Section:
     def __contains__(self, key: object) -> bool:
         return key in self._values
 
+    def contents(self) -> str:
+        """All that the section says, with environment variables filled in, for comparing."""
+        return os.path.expandvars(repr(self._values))
+
     def locate(self, key: str = "") -> str:
         """The file and the dotted key, as errors begin."""
         return ": ".join(filter(None, (str(self.file), self._dotted(key))))

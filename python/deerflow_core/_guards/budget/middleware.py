@@ -76,7 +76,7 @@ class TokenBudgetMiddleware(GuardMiddleware):
         if run.parent is None:
             earlier = run.record.earlier[:2]
             thread_limits = limits((self.thread_limit, *self._thread_parts), earlier)
-            account.limit_tree(limits(self._run_caps(call)) + thread_limits)
+            spending.limit_tree(limits(self._run_caps(call)) + thread_limits)
         elif not (
             self in run.parent.part(ActiveGuards).by_kind.values()
             or account.is_capped(spending.tab)

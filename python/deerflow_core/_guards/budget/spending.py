@@ -23,6 +23,7 @@ class Spending(Part):
         subagent_limit: That guard's cap on each task.
     """
 
+    is_shared = True
     counter: TokenCounter | None = None
     subagent_limit: int | None = None
 
@@ -31,11 +32,17 @@ class Spending(Part):
             run.parent.part(Spending).account if run.parent else _native.Account()
         )
         self.tab = run.task.info.id if run.task else LEAD
+        self._tree_limits: list[tuple[str, int, tuple[int, int]]] = []
         if memory := run.record.memory.get(_MEMORY):
             self.account.load_memory(self.tab, memory, same_run=run.resumed)
         self.recall(self.tab, run.record.usage)
         for ended in run.saved.run.get("tasks", ()) if run.resumed else ():
             self.recall(ended["id"], usage.total([ended["usage"]]))
+
+    def limit_tree(self, caps: list[tuple[str, int, tuple[int, int]]]) -> None:
+        """Adds caps. Of the agents that share a graph's state, none lifts another's."""
+        self._tree_limits += [cap for cap in caps if cap not in self._tree_limits]
+        self.account.limit_tree(self._tree_limits)
 
     def recall(self, tab: str, spent: TokenUsage) -> None:
         """Raises a tab to at least `spent`, so that recalling the same spend twice is harmless."""

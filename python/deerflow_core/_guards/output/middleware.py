@@ -102,6 +102,7 @@ class ToolOutputMiddleware(GuardMiddleware):
             preview=self.preview,
             preview_chars=self._preview_chars,
             turn_limit=self._turn_limit,
+            observes=call.observes,
         )
         return [stage]
 

@@ -40,6 +40,8 @@ _SCHEMA: dict[str, Any] = {
 class Readable(Part):
     """The references that may be read: `in_tree` by any agent of the tree, `own` by this one."""
 
+    is_shared = True
+
     def __init__(self, run: Run) -> None:
         task = run.task or run.outer_task
         self.own: dict[str, None] = dict(run.saved.private.get("outputs", {}))

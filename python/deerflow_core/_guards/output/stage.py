@@ -42,6 +42,7 @@ class OutputStage(Stage, OutputKeeper):
     preview: Callable[[str, int], str]
     preview_chars: int
     turn_limit: int | None
+    observes: bool
 
     def __post_init__(self) -> None:
         self._turn = PerStep[_Turn]()
@@ -64,11 +65,13 @@ class OutputStage(Stage, OutputKeeper):
                 limit = limit if size > limit else max(share, SMALLEST_PREVIEW)
             if size > limit:
                 rooms[index] = min(room, limit)
-        return self._replace_results(call, rooms) if rooms else None
+        if self.observes and call.own in rooms:
+            call.report("output", "stored")
+        return self._replace_results(call, rooms) if rooms and not self.observes else None
 
     def view(self, call: ModelCall, message: ToolMessage) -> Outcome[BaseMessage | None]:
         """Bounds a result that came with the history, or that was changed after it passed us."""
-        if message.name == READ_OUTPUT:
+        if message.name == READ_OUTPUT or self.observes:
             return None
         fields, limit = message.additional_kwargs, self.threshold_for(message.name or "")
         room = None
@@ -82,6 +85,8 @@ class OutputStage(Stage, OutputKeeper):
         return self._view_stored(call, message, room)
 
     def store(self, text: str, runtime: Any) -> Steps[str | None]:
+        if self.observes:
+            return None
         try:
             ref: str = (yield Blocking(self._put, text, runtime))[0]
         except OutputError:

@@ -1,8 +1,9 @@
 """Keeps personal data and secrets from the model, and gives them back to tools and people."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, TypeVar, overload
+from typing import Annotated, Self, TypeVar, overload
 
+from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
 from deerflow_core._core.calls import Call
@@ -83,14 +84,21 @@ class PIIRedactionMiddleware(GuardMiddleware):
 
         It is for models that are called outside the agent's own model call, such as a summariser.
         """
+        if self._observes:
+            return init_chat_model(model) if isinstance(model, str) else model
         return models.protect(model, self)
 
     def _around(self, middleware: Middleware) -> Middleware:
-        return summaries.cover(middleware, self)
+        return middleware if self._observes else summaries.cover(middleware, self)
+
+    def _for_observing(self) -> Self:
+        return self._observing_copy()
 
     def _start(self, call: Call) -> list[RedactionStage]:
         run = call.run
         deep_agents.verify_keys(call.channels)
+        if type(run.redaction) is not RedactionService or not call.observes:
+            run.part(Placeholders).is_kept = not call.observes
         if type(run.redaction) is not RedactionService:
             run.redaction = RedactionService(self.redactor, run.part(Placeholders).conversation)
         return [RedactionStage(run, self)]

@@ -5,25 +5,28 @@ import functools
 import inspect
 import itertools
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any
 
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import LLMResult
-from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables.config import var_child_runnable_config
 
 from deerflow_core import _native
 from deerflow_core._core.calls import CURRENT_CALL
+from deerflow_core._core.results import as_chunk, as_messages
 from deerflow_core._core.run import CURRENT_TASK, Run, open_run
+from deerflow_core._core.shared_state import SharedState
 from deerflow_core._core.state import PRIVATE, Writes, saved
 from deerflow_core._errors import ConfigError
 from deerflow_core._guards.pii.placeholders import Placeholders
 from deerflow_core._guards.pii.policy import Policy
 from deerflow_core._host import graph
 from deerflow_core._host.subclasses import attachment_of, copy_as, original_class, subclass_of
+from deerflow_core._host.tool_nodes import has_hooks, tool_nodes
 
 
 class ProtectedCall:
@@ -35,9 +38,11 @@ class ProtectedCall:
         self._channels = graph.channels(self._config)
         self._node = self._config.get("metadata", {}).get("langgraph_node")
         self._learned = False
+        self._held: list[AIMessageChunk] = []
         call = CURRENT_CALL.get()
-        self._is_guarded = call is not None and call.channels is self._channels
-        run = self._open_run() if PRIVATE in self._channels else call and call.run
+        self._is_guarded = call is not None and call.graph_channels is self._channels
+        self._has_state = PRIVATE in self._channels or bool(SharedState.around(self._config))
+        self._run = run = self._open_run() if self._has_state else call and call.run
         self._placeholders = run.part(Placeholders) if run else None
         self._vault = (
             self._placeholders.vault
@@ -57,39 +62,62 @@ class ProtectedCall:
         return open_run(self._channels, self._config, history, is_child=is_child)
 
     def redact(self, given: Any) -> list[BaseMessage]:
-        if isinstance(given, PromptValue):
-            given = given.to_messages()
         history, known = _native.History(), len(self._vault)
-        history.update(convert_to_messages([given] if isinstance(given, str) else given))
+        history.update(as_messages(given))
         self._conversation.redact_request(self._guard.redactor, history)
         self._learned |= len(self._vault) > known
         return history.messages()
 
-    def restore_calls(self, result: object) -> None:
-        """In an agent with no guard, nothing else would give its tools their values."""
-        if self._node != "model" or PRIVATE in self._channels or not isinstance(result, LLMResult):
-            return
+    def restores_calls(self) -> bool:
+        """Whether this graph has no guard at its tools, so that only we can give them values."""
+        if not self._has_state:
+            return bool(self._channels)
+        return any(not has_hooks(node) for _, node in tool_nodes(self._config))
+
+    def restore_calls(self, messages: Iterable[object]) -> None:
         guard, conversation = self._guard, self._conversation
-        for generation in itertools.chain.from_iterable(result.generations):
-            for call in getattr(getattr(generation, "message", None), "tool_calls", ()):
-                kept = [
-                    t for t in conversation.count_types() if not guard.may_restore(call["name"], t)
-                ]
-                call["args"] = conversation.restore_for_history(
-                    guard.redactor, call["args"], kept=kept, known=len(self._vault)
-                )
+        calls = [call for message in messages for call in getattr(message, "tool_calls", ())]
+        for call in calls if calls and self.restores_calls() else ():
+            kept = [t for t in conversation.count_types() if not guard.may_restore(call["name"], t)]
+            call["args"] = conversation.restore_for_history(
+                guard.redactor, call["args"], kept=kept, known=len(self._vault)
+            )
+
+    def hold_calls(self, chunk: AIMessageChunk) -> bool:
+        """Holds a stream back from its first tool call on, since a call is restored whole."""
+        if self._held or (getattr(chunk, "tool_call_chunks", None) and self.restores_calls()):
+            self._held.append(chunk)
+        return bool(self._held)
+
+    def release_calls(self) -> list[AIMessageChunk]:
+        if not self._held:
+            return []
+        whole = add_ai_message_chunks(*self._held)
+        self.restore_calls([whole])
+        return [as_chunk(whole)]
 
     def unsaved(self) -> Writes:
         writes = Writes()
-        if self._placeholders and PRIVATE in self._channels:
+        if self._placeholders and self._run and (shared := self._run.shared):
+            with shared.lock:
+                private = saved(shared.channels, PRIVATE)
+                self._placeholders.add_unsaved(private, writes, everything=False)
+                shared.save(writes)
+        elif self._placeholders and PRIVATE in self._channels:
             self._placeholders.add_unsaved(saved(self._channels, PRIVATE), writes, everything=False)
         return writes
 
     def save(self) -> None:
         """Saves new placeholders, since the reply may replace the messages that held them."""
         # Those two steps save their own, and a write from here would outlast their failure.
-        if self._learned and not self._is_guarded and self._node not in ("model", "tools"):
+        saves_its_own = self._is_guarded or self._node in ("model", "tools")
+        if self._learned and (not saves_its_own or (self._run and self._run.shared)):
             send(self.unsaved())
+
+
+def _replies(result: object) -> list[object]:
+    rows = result.generations if isinstance(result, LLMResult) else ()
+    return [getattr(generation, "message", None) for row in rows for generation in row]
 
 
 def send(writes: Writes) -> None:
@@ -109,6 +137,8 @@ def protect(model: BaseChatModel | str, guard: Policy) -> BaseChatModel:
         return model
     if guard_of(model) is not None:
         raise ConfigError("this model is already protected by another PIIRedactionMiddleware")
+    if attachment_of(model) is not None:
+        raise ConfigError("protect takes the plain model, not one from harness.wrap_model")
     return copy_as(model, _protected_class(type(model)), (guard, os.urandom(16)))
 
 
@@ -118,7 +148,8 @@ def unprotected(model: BaseChatModel) -> BaseChatModel:
 
 
 def guard_of(model: object) -> Policy | None:
-    guard: Policy | None = (attachment_of(model) or (None,))[0]
+    attached = attachment_of(model)
+    guard: Policy | None = attached[0] if isinstance(attached, tuple) else None
     return guard
 
 
@@ -153,25 +184,29 @@ def _redacting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     def called(self: Any, *args: Any, **options: Any) -> Any:
         call, args = prepare(self, args, options)
         result = method(*args, **options)
-        call.restore_calls(result)
+        call.restore_calls(_replies(result))
         call.save()
         return result
 
     def iterated(self: Any, *args: Any, **options: Any) -> Any:
         call, args = prepare(self, args, options)
-        yield from method(*args, **options)
+        yield from itertools.filterfalse(call.hold_calls, method(*args, **options))
+        yield from call.release_calls()
         call.save()
 
     async def awaited(self: Any, *args: Any, **options: Any) -> Any:
         call, args = await asyncio.to_thread(prepare, self, args, options)
         result = await method(*args, **options)
-        await asyncio.to_thread(call.restore_calls, result)
+        await asyncio.to_thread(call.restore_calls, _replies(result))
         call.save()
         return result
 
     async def aiterated(self: Any, *args: Any, **options: Any) -> AsyncIterator[Any]:
         call, args = await asyncio.to_thread(prepare, self, args, options)
         async for chunk in method(*args, **options):
+            if not call.hold_calls(chunk):
+                yield chunk
+        for chunk in call.release_calls():
             yield chunk
         call.save()
 

@@ -19,9 +19,12 @@ class Placeholders(Part):
     Attributes:
         vault: The values of the whole tree.
         conversation: This agent's use of the vault.
+        is_kept: Whether the values go into state. Those that are only counted do not.
     """
 
+    is_shared = True
     saves_after_tools = True
+    is_kept = True
 
     def __init__(self, run: Run) -> None:
         record, private = run.record, run.saved.private
@@ -43,7 +46,7 @@ class Placeholders(Part):
             self.conversation.add(call.saved.private.get("values", {}))
 
     def save(self, step: Step) -> None:
-        if step.is_model_call:
+        if step.is_model_call and self.is_kept:
             step.run.record.memory[_MEMORY] = str(self.conversation.sent)
         if not len(self.vault):
             return
@@ -55,6 +58,8 @@ class Placeholders(Part):
                 self._counted += count
 
     def add_unsaved(self, private: Record, writes: Writes, *, everything: bool) -> None:
+        if not self.is_kept:
+            return
         if values := self.conversation.unsaved(private.get("values", {}), all=everything):
             writes.include(PRIVATE, "values", values)
             writes.record(PRIVATE)["salt"] = self._salt

@@ -62,7 +62,7 @@ class Reply:
                 (text,) = _native.redact_for_good(self.redactor, {key: text}).values()
             return self.restore(text, [SECRET]) if self.restores else text
 
-        return _map_fields(value, field)
+        return map_fields(value, field)
 
     def arguments(self, tool_name: str, arguments: Any) -> Any:
         """The model's own values get placeholders here, so that the tool still gets them."""
@@ -141,21 +141,21 @@ def map_text(content: results.Content, change: Callable[[str], str]) -> results.
     ]
 
 
-def _map_fields(value: Any, change: Callable[[object, Any], Any], key: object = None) -> Any:
+def map_fields(value: Any, change: Callable[[object, Any], Any], key: object = None) -> Any:
     """Changes the strings and integers of a structured response, keeping its classes."""
     if isinstance(value, BaseModel):
-        fields = {name: _map_fields(field, change, name) for name, field in value}
+        fields = {name: map_fields(field, change, name) for name, field in value}
         changed = {name: fields[name] for name, field in value if fields[name] != field}
         return value.model_copy(update=changed) if changed else value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = copy.copy(value)
         for name in (field.name for field in dataclasses.fields(value)):
-            object.__setattr__(value, name, _map_fields(getattr(value, name), change, name))
+            object.__setattr__(value, name, map_fields(getattr(value, name), change, name))
         return value
     if type(value) is dict:
-        return {_map_fields(k, change): _map_fields(item, change, k) for k, item in value.items()}
+        return {map_fields(k, change): map_fields(item, change, k) for k, item in value.items()}
     if type(value) in (list, tuple, set, frozenset):
-        return type(value)(_map_fields(item, change, key) for item in value)
+        return type(value)(map_fields(item, change, key) for item in value)
     if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(_map_fields(item, change, key) for item in value)
+        return value._make(map_fields(item, change, key) for item in value)
     return change(key, value) if type(value) in (str, int) else value

@@ -42,7 +42,7 @@ class RedactionStage(Stage):
         self._has_intercepted = False
         self._plain_model: object = None
         self._fingerprints: dict[object, int] = {}
-        # By state key, Deep Agents' value and its redacted form.
+        # By state key, the host's value and its redacted form.
         self._prompt_values: dict[str, tuple[Any, Any]] = {}
 
     def before_model(self, call: ModelCall) -> Steps[None]:
@@ -52,9 +52,11 @@ class RedactionStage(Stage):
             self._fingerprints[call.key] = yield Blocking(redact, policy.redactor, history)
         else:
             self._fingerprints[call.key] = redact(policy.redactor, history)
+        if call.observes:
+            return
         if not call.is_reconsidered:
-            if not deep_agents.PROMPT_KEYS.isdisjoint(call.state):
-                call.state = self._with_redacted_prompt_values(call.state)
+            if not call.run.prompt_keys.isdisjoint(call.state):
+                call.state = self._with_redacted_prompt_values(call.state, call.run.prompt_keys)
             if call.model is not self._plain_model:
                 self._check_model(call)
         restores = policy.restore_streams or RESTORING.get()
@@ -104,10 +106,12 @@ class RedactionStage(Stage):
             policy._has_warned = True
             warnings.warn(_UNCOVERED, UserWarning, stacklevel=1)
 
-    def _with_redacted_prompt_values(self, state: dict[str, Any]) -> dict[str, Any]:
+    def _with_redacted_prompt_values(
+        self, state: dict[str, Any], keys: frozenset[str]
+    ) -> dict[str, Any]:
         """Each is redacted once, so that a value learned later does not change the prompt."""
         state = dict(state)
-        for key in deep_agents.PROMPT_KEYS.intersection(state):
+        for key in keys.intersection(state):
             given, redacted = self._prompt_values.get(key, (None, None))
             if given != state[key]:
                 redacted = self._conversation.redact(self._policy.redactor, state[key])

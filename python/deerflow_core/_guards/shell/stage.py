@@ -93,6 +93,7 @@ class ShellStage(Stage):
 
     def _log(self, call: ToolCall, judged: Sequence[_Judged], action: str) -> None:
         run, redact = call.run, _default_redactor().redact
+        action = f"would {action}" if call.observes and action != "allow" else action
         for _, written, found in judged:
             level = logging.INFO if found.verdict == "pass" else logging.WARNING
             if not audit.isEnabledFor(level):

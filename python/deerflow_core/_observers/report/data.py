@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from deerflow_core._engines.receipts import Receipt, ReceiptLedger
 from deerflow_core._errors import LedgerError
@@ -64,6 +64,7 @@ class RunData:
     guards: dict[str, dict[str, int]]
     execution: dict[str, Any]
     receipts: ReceiptLedger
+    mode: Literal["enforce", "observe"] = "enforce"
     _first_receipt: int = field(default=0, repr=False)
     _has_results: bool = field(default=False, repr=False)
 

@@ -225,7 +225,7 @@ def _tokens(report: RunData) -> Iterator[_Html]:
 
 
 def _guards(report: RunData, receipts: list[Receipt], fault: str | None) -> Iterator[_Html]:
-    yield _tag("h2", "Guards")
+    yield _tag("h2", phrases.guards_title(report))
     lines = phrases.guard_lines(report, receipts, fault)
     if not lines:
         yield _tag("p", "Nothing to report.", kind="df-soft")

@@ -19,8 +19,12 @@ _EVENTS = {
     ("human", "rejected"): ("tool call", "rejected"),
     ("loops", "warned"): ("warning", "about repeated calls"),
     ("loops", "stopped"): ("stop", "for repeated calls"),
+    ("observe", "would_refuse"): ("tool call", "would have been refused"),
+    ("observe", "would_ask"): ("tool call", "would have waited for approval"),
+    ("observe", "fault"): ("fault", "in a guard, which the log describes"),
     ("output", "stored"): ("large result", "stored out of context"),
     ("output", "cut"): ("large result", "cut, since storing failed"),
+    ("pii", "stopped"): ("stop", "for a blocked value"),
     ("pii", "unresolved"): ("tool call", "refused for an unknown placeholder"),
     ("task", "refused"): ("task", "refused"),
 }
@@ -36,6 +40,11 @@ _REASONS = {
 def tokens(spent: Usage) -> str:
     cached = f" ({spent.cache_read_tokens:,} cached)" if spent.cache_read_tokens else ""
     return f"{counted(spent.total_tokens, 'token')}{cached} in {counted(spent.calls, 'model call')}"
+
+
+def guards_title(report: RunData) -> str:
+    is_observed = report.mode == "observe"
+    return "Guards (observing only: this is what they would have done)" if is_observed else "Guards"
 
 
 def guard_lines(report: RunData, receipts: list[Receipt], fault: str | None) -> dict[str, str]:
@@ -86,6 +95,8 @@ def shell_outcome(receipt: Receipt) -> str | None:
     person = [decision for guard, decision in receipt.verdicts if guard == "human"]
     if person:
         return f"{verdict}, then {' and '.join(dict.fromkeys(person))} by a person"
+    if any(guard == "observe" for guard, _ in receipt.verdicts):
+        return f"{verdict} but RUN, as the harness only observes"
     if receipt.status == "refused":
         return verdict if "block" in levels else f"{verdict} and refused"
     return (

@@ -1,7 +1,7 @@
 """Validates the run's record in a state that may have been through JSON, or been damaged."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -95,6 +95,7 @@ class SavedRun(_Saved):
     id: str | None = None
     started_at: Seconds | None = None
     updated_at: Seconds = 0.0
+    mode: Literal["enforce", "observe"] = "enforce"
     stop_reason: str | None = None
     usage: SavedUsage | None = None
     earlier: SavedUsage | None = None

@@ -28,6 +28,7 @@ class RunReport(RunData):
         guards: How often each guard did each thing in this run, in the lead and all sub-agents.
         execution: The lead's last answer checked against this run's receipts.
         receipts: The thread's whole ledger, earlier runs included.
+        mode: If it is `"observe"`, `guards` counts what the guards would have done.
     """
 
     @classmethod
@@ -74,6 +75,7 @@ class RunReport(RunData):
             guards=_guards(run, filter(None, read_receipts(ledger, first))),
             execution=json.loads(_native.check_citations(answer, lines[first:])[0]),
             receipts=ledger,
+            mode=run.mode,
             _first_receipt=first,
             _has_results=records.has_tool_results(state.get("messages")),
         )
@@ -87,6 +89,7 @@ class RunReport(RunData):
             "run_id": self.run_id,
             "started_at": self.started_at,
             "duration": self.duration,
+            **({"mode": self.mode} if self.mode == "observe" else {}),
             "stop_reason": self.stop_reason,
             "usage": asdict(self.usage),
             "lead_usage": asdict(self.lead_usage),

@@ -55,7 +55,7 @@ def draw(report: RunData, columns: int = 100) -> Iterator[str]:
             yield from _wrapped(stem, detail, columns, repeat=True)
 
     guards = phrases.guard_lines(report, receipts, report._ledger_fault())
-    yield "Guards:" if guards else "Guards: nothing to report"
+    yield f"{phrases.guards_title(report)}:" + ("" if guards else " nothing to report")
     for guard, line in guards.items():
         yield from _wrapped(f"  {printable(guard):<9} ", line, columns)
 

@@ -1,0 +1,108 @@
+"""Keeps track of the pieces that a harness has handed out, and names any that a graph lacks."""
+
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+
+from deerflow_core._core.shared_state import SharedState
+from deerflow_core._core.state import RUN, saved
+from deerflow_core._errors import ConfigError
+from deerflow_core._fusion.members import Member
+from deerflow_core._graphs.tool_node import GuardedToolNode, StandIn
+from deerflow_core._host import graph
+from deerflow_core._host.tool_nodes import is_handoff, tool_nodes
+
+
+class Pieces:
+    """A copy starts empty, since its harness has handed out nothing yet."""
+
+    def __init__(self) -> None:
+        self.nodes = weakref.WeakSet[GuardedToolNode]()
+        self.has_wrapped_a_model = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pieces, ()
+
+    def served(self) -> set[str]:
+        """The names of the user's tools that this harness's tool nodes run."""
+        return {name for node in list(self.nodes) for name in node.user_tools}
+
+    def check_at_model(self, config: RunnableConfig, tools: Sequence[Any], delegates: bool) -> None:
+        """Raises unless every tool that the model can call in this graph will be guarded."""
+        if not graph.channels(config):
+            return
+        _state_of(config, "harness.wrap_model")
+        for name, node in tool_nodes(config):
+            if bare := [tool.name for tool in node.tools_by_name.values() if self._is_bare(tool)]:
+                raise ConfigError(
+                    f"The node {name!r} would run these tools unguarded: {', '.join(bare)}. Pass "
+                    "harness.tool_node(tools) in place of the list of tools or the ToolNode, from "
+                    "the harness that wraps the model."
+                )
+        served = self.served()
+        runnable = (one for one in tools if isinstance(one, BaseTool) and not is_handoff(one))
+        if unserved := [tool.name for tool in runnable if tool.name not in served]:
+            raise ConfigError(
+                f"The model is offered tools that no harness.tool_node runs: "
+                f"{', '.join(unserved)}. Run them with harness.tool_node(tools). If nothing is to "
+                "run them, bind their schemas instead."
+            )
+        if delegates and not self.nodes:
+            raise ConfigError(
+                "This harness has sub-agents, but no harness.tool_node to run its task tool. If "
+                "the agent has no tools of its own, give it harness.tool_node([])."
+            )
+
+    def check_at_tools(self, config: RunnableConfig) -> None:
+        """Raises if the graph lacks our state, or if an unguarded model has asked for the calls."""
+        if not (channels := graph.channels(config)):
+            return
+        shared = _state_of(config, "harness.tool_node")
+        run = saved(shared.channels or shared.invocation.channels, RUN)
+        if any(run.get(total, {}).get("calls") for total in ("usage", "earlier")):
+            return
+        # Calls that came with the input, or that were waiting, may be from before the harness.
+        is_new = graph.written_after(config, "messages", "__start__")
+        last = channels["messages"].get()[-1] if is_new and not graph.is_continued(config) else None
+        is_models = isinstance(last, AIMessage) and (last.usage_metadata or last.response_metadata)
+        if is_models or not self.has_wrapped_a_model:
+            raise ConfigError(
+                "This graph has harness.tool_node, but its model is not guarded, so it would see "
+                "personal data and have no budget. Call harness.wrap_model(model) in its place."
+            )
+
+    def _is_bare(self, tool: BaseTool) -> bool:
+        return tool.node not in self.nodes if isinstance(tool, StandIn) else not is_handoff(tool)
+
+
+def _state_of(config: RunnableConfig, piece: str) -> SharedState:
+    if (found := SharedState.around(config)) is None:
+        raise ConfigError(
+            f"{piece} needs the harness's keys in the graph's state. Build the graph on the schema "
+            "harness.extend_state(YourState). With create_agent, pass middleware=[harness] and "
+            "the plain model instead."
+        )
+    return found[0]
+
+
+def refuse_node_hooks(members: Iterable[Member], middleware: Iterable[object]) -> None:
+    """Only `create_agent` makes nodes for hooks. Skipping one could skip an approval."""
+    # In this mode the approval middleware asks from its tool hook, and its node does nothing.
+    harmless = {
+        one.name
+        for one in middleware
+        if isinstance(one, HumanInTheLoopMiddleware)
+        and getattr(one, "interrupt_mode", None) == "per_call"
+    }
+    for member in members:
+        if member.nodes and member.name not in harmless:
+            raise ConfigError(
+                f"{member.name}.{next(iter(member.nodes))} would never run, because only "
+                "create_agent runs such hooks. Make it a node of your graph. For approvals, use a "
+                "Guard that returns call.ask(reason)."
+            )
