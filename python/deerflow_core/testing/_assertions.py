@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from langchain_core.messages import ToolMessage
-from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
 from deerflow_core._engines.receipts import Receipt, ReceiptLedger
@@ -16,6 +15,7 @@ from deerflow_core._observers.report import RunReport
 from deerflow_core._support.terminal import printable
 from deerflow_core._support.words import counted
 from deerflow_core.testing._model import RecordedRequest, ScriptedModel
+from deerflow_core.testing._tools import schema_of
 
 # pytest then shows the caller's line, and not ours.
 __tracebackhide__ = True
@@ -130,7 +130,7 @@ def _texts(request: RecordedRequest) -> Iterator[tuple[str, str]]:
             {"additional_kwargs"} if isinstance(message, ToolMessage) else set()
         )
         todo += [(f"messages[{index}].{name}", v) for name, v in message if name not in unsent]
-    todo += [(f"tools[{i}]", convert_to_openai_tool(tool)) for i, tool in enumerate(request.tools)]
+    todo += [(f"tools[{i}]", schema_of(tool)) for i, tool in enumerate(request.tools)]
     todo += [("tool_choice", request.tool_choice), ("options", request.options)]
     for place, value in todo:  # The loop appends nested values to this list.
         if isinstance(value, str):

@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from types import EllipsisType
 from typing import Any, Literal, TypeAlias
 
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
@@ -15,10 +16,11 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, PrivateAttr
 
 from deerflow_core._engines.tokens import TokenCounter
+from deerflow_core.testing._structured import reply_parser
+from deerflow_core.testing._tools import as_bound, as_given, name_of
 
 # All models share this lock, because a model that held a lock could not be copied or pickled.
 _LOCK = threading.Lock()
@@ -36,8 +38,7 @@ class RecordedRequest:
     @property
     def tool_names(self) -> list[str]:
         """The names of the tools on offer."""
-        schemas = (convert_to_openai_tool(tool) for tool in self.tools)
-        return [schema.get("function", schema).get("name", schema["type"]) for schema in schemas]
+        return [name_of(tool) for tool in self.tools]
 
     @property
     def text(self) -> str:
@@ -100,18 +101,67 @@ class ScriptedModel(BaseChatModel):
     def _llm_type(self) -> str:
         return "scripted"
 
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        # Without this, models that share a cache would get each other's replies.
+        return {"model_name": self.model_name}
+
     def bind_tools(
         self,
         tools: Sequence[dict[str, Any] | type | Callable[..., Any] | BaseTool],
         *,
         tool_choice: Any = None,
+        parallel_tool_calls: bool | EllipsisType | None = ...,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        return self.bind(tools=list(tools), tool_choice=tool_choice, **kwargs)
+        # Libraries pass this option only to a client that names it in this signature.
+        if parallel_tool_calls is not ...:
+            kwargs["parallel_tool_calls"] = parallel_tool_calls
+        return self.bind(tools=list(map(as_bound, tools)), tool_choice=tool_choice, **kwargs)
+
+    def with_structured_output(
+        self,
+        schema: dict[str, Any] | type | None = None,
+        *,
+        include_raw: bool = False,
+        method: str | None = None,
+        strict: bool | None = None,
+        **kwargs: Any,
+    ) -> Runnable[LanguageModelInput, Any]:
+        """Offers `schema` as a tool. With a JSON method, the reply may also be JSON text."""
+        reads_text = method in ("json_schema", "json_mode")
+        model: Runnable[LanguageModelInput, AIMessage]
+        if schema is None:
+            if method != "json_mode":
+                raise ValueError("with_structured_output needs a schema, or method='json_mode'")
+            model = self.bind(**kwargs)
+        elif reads_text or kwargs:
+            tools = [schema, *(kwargs.pop("tools", None) or ())]
+            model = self.bind_tools(tools, **{"tool_choice": "any", **kwargs})
+        else:
+            return super().with_structured_output(schema, include_raw=include_raw)
+        return model | reply_parser(schema, reads_text=reads_text, include_raw=include_raw)
+
+    # LangChain's own forms of these two download a tokenizer.
+
+    def get_num_tokens(self, text: str) -> int:
+        """The tokens in `text`, by `custom_get_token_ids` if it was given."""
+        if self.custom_get_token_ids is not None:
+            return super().get_num_tokens(text)
+        return TokenCounter().count(text)
+
+    def get_num_tokens_from_messages(
+        self, messages: list[BaseMessage], tools: Sequence[Any] | None = None
+    ) -> int:
+        """The input tokens of a request, as `usage="counted"` reports them."""
+        if self.custom_get_token_ids is not None:
+            return super().get_num_tokens_from_messages(messages, tools)
+        return TokenCounter().count_messages(messages, tools=tools)
 
     def _receive(self, messages: list[BaseMessage], stop: Any, options: dict[str, Any]) -> int:
         """Records a request before any delay: a call that is cancelled was still sent."""
-        tools, tool_choice = options.pop("tools", []), options.pop("tool_choice", None)
+        tools = list(map(as_given, options.pop("tools", None) or ()))
+        tool_choice = options.pop("tool_choice", None)
         options |= {"stop": stop} if stop else {}
         request = RecordedRequest(
             messages=list(messages), tools=tools, tool_choice=tool_choice, options=options
