@@ -22,7 +22,7 @@ from deerflow_core._core.state import GuardState
 ToolResult = ToolMessage | Command[Any]
 
 
-class GuardMiddleware(AgentMiddleware[GuardState, Any, Any], StageFactory):
+class GuardMiddleware(AgentMiddleware[Any, Any, Any], StageFactory):
     """A guard that is also a middleware. Listed by itself, it runs as a layer of its own."""
 
     state_schema = GuardState

@@ -94,7 +94,9 @@ class SubAgentConfig:
         define(self)
 
 
-Spec: TypeAlias = SubAgent | CompiledSubAgent | SubAgentConfig
+# Any mapping is taken, because a type checker sees neither Deep Agents' spec types nor a dict in an
+# unannotated variable as one of our two dict types. `define` checks the keys.
+Spec: TypeAlias = SubAgentConfig | Mapping[str, object]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -148,7 +150,7 @@ def remembers(runnable: object) -> bool:
     return getattr(runnable, "checkpointer", None) is True
 
 
-def define(spec: Spec | Mapping[str, Any]) -> Definition:
+def define(spec: Spec) -> Definition:
     """Checks a spec of any kind."""
     if not isinstance(spec, SubAgentConfig | Mapping):
         raise TypeError(

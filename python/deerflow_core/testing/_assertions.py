@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from langchain_core.messages import ToolMessage
+from langgraph.types import GraphOutput
 from pydantic import BaseModel
 
 from deerflow_core._engines.receipts import Receipt, ReceiptLedger
@@ -20,7 +21,7 @@ from deerflow_core.testing._tools import schema_of
 # pytest then shows the caller's line, and not ours.
 __tracebackhide__ = True
 
-Run: TypeAlias = Mapping[str, Any] | RunReport | ReceiptLedger
+Run: TypeAlias = Mapping[str, Any] | GraphOutput[Any] | RunReport | ReceiptLedger
 
 # The fields of a message that only the application sees. They are never sent to a provider.
 _UNSENT_FIELDS = frozenset({"id", "type", "artifact", "response_metadata", "usage_metadata"})

@@ -2,13 +2,18 @@
 
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from contextvars import ContextVar
-from typing import TypeVar, overload
+from typing import Any, TypeVar, overload
 
 T = TypeVar("T")
 
 RESTORING: ContextVar[bool] = ContextVar("deerflow_core.restoring", default=False)
 
 
+# LangGraph types the chunks of a version 1 stream as dicts, though most modes yield tuples.
+@overload
+def restore_stream(stream: AsyncIterable[dict[str, Any]], /) -> AsyncIterator[Any]: ...
+@overload
+def restore_stream(stream: Iterable[dict[str, Any]], /) -> Iterator[Any]: ...
 @overload
 def restore_stream(stream: AsyncIterable[T], /) -> AsyncIterator[T]: ...
 @overload

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+from langgraph.types import GraphOutput
+
 from deerflow_core import _native
 from deerflow_core._core import usage
 from deerflow_core._core.state import RECEIPTS, RUN, checked
@@ -31,7 +33,9 @@ class RunReport(RunData):
     """
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], key: bytes | None = None) -> Self:
+    def from_state(
+        cls, state: Mapping[str, Any] | GraphOutput[Any], key: bytes | None = None
+    ) -> Self:
         """Reads what `invoke` returned, `get_state().values`, or the same as JSON from a server.
 
         Args:
