@@ -47,6 +47,7 @@ lint: ## Formatters, linters, types, the direction of imports, and the stubs aga
 	$(BIN)/python -m ruff format --check
 	$(BIN)/python -m ruff check
 	$(BIN)/python -m mypy
+	$(BIN)/python scripts/check_doc_types.py
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python scripts/check_stubs.py
 

@@ -1,6 +1,8 @@
 """Runs the code in the docs, each page's blocks in order, and follows the links between pages."""
 
+import inspect
 import re
+import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -78,8 +80,19 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
     names = what_the_reader_has()
     for block in blocks(page):
         exec(compile(block, str(page), "exec"), names)
-        for name, fixtures in re.findall(r"(?m)^def (test_\w+)\((.*)\):", block):
-            names[name](*map(request.getfixturevalue, fixtures.split(", ")))
+        for name in re.findall(r"(?m)^def (test_\w+)\(", block):
+            fixtures = inspect.signature(names[name]).parameters
+            names[name](*map(request.getfixturevalue, fixtures))
+
+
+def test_the_type_check_keeps_line_numbers_and_supplies_only_the_readers_names(tmp_path):
+    module_of = runpy.run_path(str(ROOT / "scripts" / "check_doc_types.py"))["module_of"]
+    page = tmp_path / "page.md"
+    page.write_text(
+        "# A\n```python\nmodel = 1\n```\n```sh\nkey\n```\n```python\nmodel, tools\n```\n"
+    )
+    lines = {at: line for at, line in enumerate(module_of(page).splitlines(), 1) if line}
+    assert lines == {1: "from prelude import tools", 3: "model = 1", 9: "model, tools"}
 
 
 def anchors(page):
