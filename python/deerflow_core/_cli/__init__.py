@@ -13,6 +13,7 @@ from deerflow_core._native import __version__
 
 _COMMANDS = {
     "demo": "survey a directory with a guarded lead and its sub-agents",
+    "doctor": "check that the guards hold with the installed LangChain",
     "classify": "judge a shell command without running it",
     "redact": "replace personal data and secrets in files",
     "tokens": "count tokens, as wc counts words",
