@@ -4,7 +4,6 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 # An agent binds its tools again at every step, so each tool's schema is kept for as long as the
@@ -15,6 +14,7 @@ _SCHEMAS: dict[int, tuple[weakref.ref[Any], object, dict[str, Any]]] = {}
 class _BoundTool(dict[str, Any]):
     """A tool's schema, which remembers the object that it was made from."""
 
+    __slots__ = ("original",)
     original: object
 
 
@@ -37,19 +37,18 @@ def as_given(tool: Any) -> Any:
 
 def schema_of(tool: Any) -> dict[str, Any]:
     """The tool in OpenAI's form. A provider's built-in tool that has no such form is unchanged."""
+    key, fields = id(tool), getattr(tool, "__dict__", {})
+    version = (fields.get("name"), fields.get("description"), fields.get("args_schema"))
+    if (entry := _SCHEMAS.get(key)) is not None and entry[1] == version:
+        return entry[2]
     if isinstance(tool, Mapping):
         try:
             return convert_to_openai_tool(tool)
         except ValueError:
             return dict(tool)
-    key = id(tool)
-    version = (tool.name, tool.description, tool.args_schema) if isinstance(tool, BaseTool) else ()
-    entry = _SCHEMAS.get(key)
-    if entry is None or entry[1] != version:
-        forget = _SCHEMAS.pop
-        watcher = weakref.ref(tool, lambda _: forget(key, None))
-        entry = _SCHEMAS[key] = (watcher, version, convert_to_openai_tool(tool))
-    return entry[2]
+    schema, forget = convert_to_openai_tool(tool), _SCHEMAS.pop
+    _SCHEMAS[key] = (weakref.ref(tool, lambda _: forget(key, None)), version, schema)
+    return schema
 
 
 def name_of(tool: Any) -> str:
