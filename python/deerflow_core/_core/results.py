@@ -228,8 +228,9 @@ def tool_messages(result: Any, request: ToolCallRequest) -> list[ToolMessage]:
         return message
 
     map_tool_messages(result, collect)
-    earlier = set(map(id, history_of(request))) if len(found) > 1 else ()
-    return [message for message in found if id(message) not in earlier]
+    history = history_of(request) if len(found) > 1 else ()
+    earlier = {one.id: one for one in history if isinstance(one, ToolMessage) and one.id}
+    return [message for message in found if message != earlier.get(message.id or "")]
 
 
 def with_tool_messages(result: Any, found: list[ToolMessage], edits: list[ToolMessage]) -> Any:

@@ -126,7 +126,7 @@ class Run:
         self.outer_task = outer if outer and outer.is_compiled else None
         self.agent = task.info.agent if task else LEAD
         self.thread_id = config.get("configurable", {}).get("thread_id")
-        self.first_message_id = messages[0].id if messages else None
+        self.first_message_id = getattr(messages[0], "id", None) if messages else None
         self.resumed_at = graph.current_checkpoint(config) if messages is None else None
         if shared:
             self.resumed, self.record = shared.resumed, shared.record

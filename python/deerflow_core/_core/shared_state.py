@@ -106,19 +106,26 @@ class SharedState:
                 found = (channel.run_holder[0], node_config)
         return found
 
+    def load(self) -> dict[str, Fields]:
+        """The live copy: the graph's channels, with what the notes of a paused step add."""
+        with self.lock:
+            if not self.channels:
+                stored: Any = self.invocation.channels
+                live = {key: Fields(dict, key, stored[key].value) for key in KEYS}
+                for writes in self._unwritten:
+                    for key, fields in writes.items():
+                        live[key].update([fields])
+                self.channels = live
+        return self.channels
+
     def begin(self, new_id: str) -> None:
-        """Loads the live copy. The saved run goes on, unless the graph has had new input since."""
-        if self.channels:
+        """The saved run goes on, unless the graph has had new input since it was saved."""
+        if self.runs:
             return
-        channels: Any = {key: self.invocation.channels[key] for key in KEYS}
-        live = {key: Fields(dict, key, channel.value) for key, channel in channels.items()}
-        for writes in self._unwritten:
-            for key, fields in writes.items():
-                live[key].update([fields])
-        saved, version = read_state(live), self.invocation.input_version
+        saved, version = read_state(self.load()), self.invocation.input_version
         self.resumed = saved.run.get("input") == version
         self.record = RunRecord(saved, None if self.resumed else new_id)
-        self.channels, writes = live, Writes()
+        writes = Writes()
         self.record.save(saved.run, writes)
         writes.record(RUN)["input"] = version
         self.save(writes)

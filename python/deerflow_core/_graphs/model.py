@@ -73,8 +73,9 @@ def _wrapped_class(base: type[BaseChatModel]) -> type:
 
     @functools.wraps(base.with_structured_output)
     def with_structured_output(self: Any, *args: Any, **options: Any) -> Any:
-        unbound = _copy(replace(attachment_of(self), tools=None, options={}, binding=None))
-        return base.with_structured_output(unbound, *args, **options)
+        unbound = replace(attachment_of(self), tools=None, options={}, binding=None)
+        structured = _copy(replace(unbound, is_structured=True))
+        return base.with_structured_output(structured, *args, **options)
 
     def invoke(self: Any, input: Any, config: Any = None, **options: Any) -> AIMessage:
         return drive(guarded_call(attachment_of(self), input, config, options))

@@ -27,9 +27,6 @@ from deerflow_core._host.invocation import enclosing, runtime_of
 from deerflow_core._host.subclasses import attachment_of
 from deerflow_core._host.tool_nodes import state_values
 
-# `with_structured_output` binds this option, whatever the provider and the method.
-_STRUCTURED = "ls_structured_output_format"
-
 
 @dataclass(frozen=True, kw_only=True)
 class Wrapping:
@@ -41,6 +38,7 @@ class Wrapping:
         tools: The user's, or `None` if `bind_tools` has not been called.
         options: The other arguments of `bind_tools`.
         binding: What `bind_tools` of the plain model returned for those two.
+        is_structured: Whether this copy is the one inside `with_structured_output`.
     """
 
     harness: Middleware
@@ -51,6 +49,7 @@ class Wrapping:
     tools: Sequence[Any] | None = None
     options: dict[str, Any] = field(default_factory=dict)
     binding: Runnable[Any, Any] | None = None
+    is_structured: bool = False
 
     def without_own(self, tools: Sequence[Any]) -> list[Any]:
         return [tool for tool in tools if not any(tool is own for own in self.own_tools)]
@@ -107,7 +106,7 @@ class _Exchange:
             self.tools, options = self._settings.pop("tools"), self._settings
             self._options, self._settings = options, {}
             self._binding = wrapping.model.bind(**settings)
-        self._is_structured = _STRUCTURED in options or _STRUCTURED in settings
+        self._is_structured = wrapping.is_structured
         self._choice = options.pop("tool_choice", None)
 
         messages = results.as_messages(given)

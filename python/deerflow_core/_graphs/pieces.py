@@ -63,7 +63,7 @@ class Pieces:
         if not (channels := graph.channels(config)):
             return
         shared = _state_of(config, "harness.tool_node")
-        run = saved(shared.channels or shared.invocation.channels, RUN)
+        run = saved(shared.load(), RUN)
         if any(run.get(total, {}).get("calls") for total in ("usage", "earlier")):
             return
         # Calls that came with the input, or that were waiting, may be from before the harness.
