@@ -18,6 +18,8 @@ from langchain.agents.middleware import (
 )
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from timing import Row, best, paired, show
 
 import deerflow_core
@@ -49,6 +51,7 @@ STACKS = {
     "The same, capped": lambda model: [
         Harness(model=model, token_budget=TokenBudgetMiddleware(run_limit=10**12))
     ],
+    "Observing": lambda model: [Harness(mode="observe")],
     "An empty middleware": lambda model: [PassThrough()],
     "LangChain's guards": lambda model: [
         *(
@@ -105,6 +108,35 @@ class Case:
         return len(saved), size
 
 
+class OwnGraphCase(Case):
+    """The same run in a `StateGraph`, whose model is bound once."""
+
+    def __init__(self, is_guarded: bool, steps: int, saves: bool) -> None:
+        super().__init__("bare", steps, saves, is_async=False)
+        schema, model, node = MessagesState, self.model, ToolNode([bash])
+        if is_guarded:
+            harness = Harness(model=model)
+            schema, node = harness.extend_state(schema), harness.tool_node([bash])
+            model = harness.wrap_model(model)
+        bound = model.bind_tools([bash])
+        graph = StateGraph(schema).add_node("tools", node)
+        graph.add_node("think", lambda state: {"messages": [bound.invoke(state["messages"])]})
+        graph.add_edge(START, "think").add_edge("tools", "think")
+        graph.add_conditional_edges("think", tools_condition)
+        self.agent = graph.compile(checkpointer=self.saver)
+
+
+def own_graph(steps: int, saves: bool) -> Row:
+    bare, ours = (OwnGraphCase(is_guarded, steps, saves) for is_guarded in (False, True))
+    theirs, seconds = paired([best(bare, ours, rounds=1) for _ in range(41)])
+    note = f"{seconds / theirs:.2f}× bare"
+    if saves:
+        (count, size), (bare_count, bare_size) = ours.checkpoints(), bare.checkpoints()
+        note += f"; {count} checkpoints (bare {bare_count}), {size / bare_size:.2f}× the bytes"
+    what = f"a step of {steps}, sync, {'with' if saves else 'no'} checkpointer"
+    return Row("In a StateGraph", what, seconds / steps, "bare graph", theirs / steps, note)
+
+
 def python_calls(stack: str) -> float:
     """How often one step enters our Python code. A generator counts each time that it resumes."""
     package = Path(deerflow_core.__file__).parent
@@ -152,7 +184,7 @@ def measure(sizes: tuple[int, ...] = (25, 250)) -> list[Row]:
         is_short = steps <= 25
         stacks = list(STACKS)[: None if is_short else 3]
         rows += compare(steps, saves, is_async, stacks, rounds=41 if is_short else 9)
-    return rows
+    return rows + [own_graph(sizes[0], saves) for saves in (False, True)]
 
 
 if __name__ == "__main__":

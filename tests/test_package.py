@@ -19,9 +19,12 @@ PUBLIC = {
         PIIRedactionMiddleware Receipt ReceiptLedger ReceiptMiddleware Redactor RunJournal
         RunReport ShellClassifier ShellGuardMiddleware ShellRule Span StateError SubAgent
         SubAgentConfig SubAgentMiddleware SubAgentRegistry Synopsis TaskReport TokenBudgetError
-        TokenBudgetMiddleware TokenCounter ToolOutputMiddleware Usage restore_stream synopsis
+        TokenBudgetMiddleware TokenCounter ToolOutputMiddleware Usage
+        arestore_thread restore_stream restore_thread synopsis
     """,
-    "deerflow_core.compat": "PIIDetectionError PIIMatch PIIMiddleware RedactionRule",
+    "deerflow_core.compat": """
+        DeerFlowHarness PIIDetectionError PIIMatch PIIMiddleware RedactionRule
+    """,
     "deerflow_core.testing": """
         RecordedRequest ScriptedModel assert_blocked assert_called assert_never_saw
         assert_not_called tool_call

@@ -193,6 +193,21 @@ def the_loop_has_no_exit_stack(patch):
     patch.setattr(_loop.ExitStack, "push", lambda self, callback: callback)
 
 
+def steps_end_by_another_method(patch):
+    end = _loop.PregelLoop.after_tick
+    hidden = property(lambda loop: lambda: end(loop), lambda loop, hook: None)
+    patch.setattr(_loop.PregelLoop, "after_tick", hidden)
+
+
+def channels_are_loaded_from_further_away(patch):
+    load = _loop.channels_from_checkpoint
+
+    def distant(*args, depth=8, **options):
+        return distant(*args, depth=depth - 1, **options) if depth else load(*args, **options)
+
+    patch.setattr(_loop, "channels_from_checkpoint", distant)
+
+
 # Each fault in LangChain or LangGraph, and the checks that must notice it.
 FAULTS = {
     tool_hooks_are_skipped: """
@@ -207,7 +222,9 @@ FAULTS = {
     the_summariser_keeps_another_model: "summariser",
     streams_use_another_handler: "streams",
     callbacks_hear_of_no_model: "budget_of_a_compiled_graph",
-    pending_writes_are_lost: "fused_hooks",
+    pending_writes_are_lost: "fused_hooks own_subgraph",
+    steps_end_by_another_method: "own_graph",
+    channels_are_loaded_from_further_away: "own_graph moved_approval",
     checkpoints_lose_private_state: "checkpoint",
     jumps_are_ignored: "fused_jump",
     the_loop_has_no_exit_stack: "journal",

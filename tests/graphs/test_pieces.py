@@ -120,6 +120,22 @@ def test_a_node_that_is_rebuilt_from_ours_stays_guarded(run, tools, ran):
     assert [message.status for message in state["messages"][2:5]] == ["error", "success", "error"]
 
 
+def test_a_worker_without_guards_is_named(run):
+    harness = Harness()
+    workers = [
+        create_agent(ScriptedModel([]), name="bare"),
+        create_agent(ScriptedModel([]), middleware=[harness], name="guarded"),
+    ]
+    with pytest.warns(UserWarning, match=r"no guards: bare\."):
+        run(supervisor(harness, ScriptedModel(["Done."]), [], workers))
+
+
+def test_a_pause_before_the_tools_does_not_reach_sub_agents(run, script, tools):
+    options = {"checkpointer": InMemorySaver(), "interrupt_before": ["tools"]}
+    with pytest.warns(UserWarning, match="sub-agents call their tools without that pause"):
+        run(react(Harness(model=script), script, tools, **options), config=THREAD)
+
+
 def test_node_hooks_would_not_run(script):
     harness = Harness(middleware=[HumanInTheLoopMiddleware({"bash": True})])
     for piece, given in ((harness.wrap_model, script), (harness.tool_node, [])):

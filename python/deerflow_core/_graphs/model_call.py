@@ -50,9 +50,20 @@ class Wrapping:
     options: dict[str, Any] = field(default_factory=dict)
     binding: Runnable[Any, Any] | None = None
     is_structured: bool = False
+    _latest: list[tuple[list[Any], Runnable[Any, Any]]] = field(default_factory=list, init=False)
 
     def without_own(self, tools: Sequence[Any]) -> list[Any]:
         return [tool for tool in tools if not any(tool is own for own in self.own_tools)]
+
+    def rebound(self, model: BaseChatModel, tools: list[Any], **options: Any) -> Runnable[Any, Any]:
+        """`model.bind_tools`, which is slow. The user has bound once, so we do not at each call."""
+        key = [model, *tools, *options, *options.values()]
+        for known, binding in self._latest:
+            if len(known) == len(key) and all(map(operator.is_, known, key)):
+                return binding
+        binding = model.bind_tools(tools, **options)
+        self._latest[:] = [(key, binding)]
+        return binding
 
     def has_bound(self, tools: Sequence[Any]) -> bool:
         return self.tools is not None and list(map(_name, tools)) == list(map(_name, self.tools))
@@ -137,7 +148,8 @@ class _Exchange:
         if not (is_same and choice is self._choice and request.model is self._wrapping.model):
             options = self._options | ({} if choice is None else {"tool_choice": choice})
             model = request.model
-            model = model.bind_tools(request.tools, **options) if request.tools else model
+            if request.tools:
+                model = self._wrapping.rebound(request.model, request.tools, **options)
         system = [request.system_message] if request.system_message else []
         messages, settings = [*system, *request.messages], self._settings | request.model_settings
         reply = yield Either(

@@ -1,5 +1,6 @@
 """Keeps track of the pieces that a harness has handed out, and names any that a graph lacks."""
 
+import warnings
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
 
 from deerflow_core._core.shared_state import SharedState
 from deerflow_core._core.state import RUN, saved
@@ -15,7 +17,11 @@ from deerflow_core._errors import ConfigError
 from deerflow_core._fusion.members import Member
 from deerflow_core._graphs.tool_node import GuardedToolNode, StandIn
 from deerflow_core._host import graph
+from deerflow_core._host.invocation import enclosing
 from deerflow_core._host.tool_nodes import is_handoff, tool_nodes
+
+# What `create_agent` and `create_react_agent` call the node of their model.
+_MODEL_NODES = {"model", "agent"}
 
 
 class Pieces:
@@ -36,8 +42,16 @@ class Pieces:
         """Raises unless every tool that the model can call in this graph will be guarded."""
         if not graph.channels(config):
             return
-        _state_of(config, "harness.wrap_model")
+        if not (shared := _state_of(config, "harness.wrap_model")).runs:
+            _warn_of_unguarded_agents(shared)
         for name, node in tool_nodes(config):
+            if delegates and next(enclosing(config))[0].pauses_before(name):
+                warnings.warn(
+                    f"This graph pauses before the node {name!r}, but its sub-agents call their "
+                    "tools without that pause. For approvals in the whole tree, give Harness a "
+                    "Guard that returns call.ask(reason).",
+                    stacklevel=1,
+                )
             if bare := [tool.name for tool in node.tools_by_name.values() if self._is_bare(tool)]:
                 raise ConfigError(
                     f"The node {name!r} would run these tools unguarded: {', '.join(bare)}. Pass "
@@ -88,6 +102,24 @@ def _state_of(config: RunnableConfig, piece: str) -> SharedState:
             "the plain model instead."
         )
     return found[0]
+
+
+def _warn_of_unguarded_agents(shared: SharedState) -> None:
+    def is_bare_agent(subgraph: Any) -> bool:
+        nodes = [node.bound for node in getattr(subgraph, "nodes", {}).values()]
+        is_agent = "messages" in getattr(subgraph, "channels", ()) and (
+            any(isinstance(node, ToolNode) for node in nodes)
+            or subgraph.nodes.keys() & _MODEL_NODES
+        )
+        has_ours = any(isinstance(node, GuardedToolNode) for node in nodes)
+        return bool(is_agent) and not has_ours and RUN not in subgraph.channels
+
+    if names := [name for name, one in shared.invocation.subgraphs() if is_bare_agent(one)]:
+        warnings.warn(
+            f"These agents in the graph seem to have no guards: {', '.join(names)}. Their models "
+            "would see real values. Give each middleware=[harness], or the harness's three pieces.",
+            stacklevel=1,
+        )
 
 
 def refuse_node_hooks(members: Iterable[Member], middleware: Iterable[object]) -> None:

@@ -78,6 +78,14 @@ class Invocation:
         """The runnable of each node, by name."""
         return {name: node.bound for name, node in self._loop.nodes.items()}
 
+    def subgraphs(self) -> list[tuple[str, Any]]:
+        """The graphs that LangGraph has found inside the nodes, each with its node's name."""
+        return [(name, one) for name, node in self._loop.nodes.items() for one in node.subgraphs]
+
+    def pauses_before(self, node: str) -> bool:
+        """Whether `interrupt_before` names this node."""
+        return self._loop.interrupt_before != "*" and node in self._loop.interrupt_before
+
     def leave_note(self, name: str, note: Any) -> None:
         """Stores `note` beside the running step's checkpoint, where no state or stream shows it."""
         if self._loop.checkpointer is not None:
@@ -100,10 +108,11 @@ class Invocation:
         """
         loop: Any = self._reference()
         if _LATE_WRITERS not in vars(loop):
-            if not hasattr(loop, "after_tick"):
+            is_known = inspect.ismethod(getattr(loop, "after_tick", None))
+            if not is_known and "after_tick" not in vars(loop):
                 raise unsupported("the end of a graph's step")
-            vars(loop).setdefault(_LATE_WRITERS, [])
             loop.after_tick = partial(_end_step, self._reference)
+            vars(loop).setdefault(_LATE_WRITERS, [])
         vars(loop)[_LATE_WRITERS].append(give)
 
 

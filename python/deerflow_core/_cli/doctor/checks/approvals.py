@@ -1,10 +1,11 @@
 """A call that needs approval waits for it, and then runs once."""
 
+from contextlib import suppress
 from typing import Any
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 
-from deerflow_core import Dispatcher, RunReport, ShellGuardMiddleware
+from deerflow_core import Dispatcher, RunReport, ShellGuardMiddleware, StateError
 from deerflow_core._cli.doctor.check import check, expect
 from deerflow_core._cli.doctor.probe import APPROVE, Probe, delegate, expect_no_way_round, shell
 from deerflow_core.testing import ScriptedModel, tool_call
@@ -51,3 +52,12 @@ def approval_in_a_dispatcher(probe: Probe) -> None:
 def _delegate_past(probe: Probe, approvals: object) -> None:
     model = ScriptedModel([delegate(), shell("ls"), "Done.", "Done."])
     expect_no_way_round(probe, probe.agent(model, approvals, probe.harness(model=model)))
+
+
+@check("An answer is not dropped silently after the approval middleware has moved.")
+def moved_approval(probe: Probe) -> None:
+    model, review = ScriptedModel([shell("ls"), "Done."]), HumanInTheLoopMiddleware({"bash": True})
+    paused = probe.run(probe.agent(model, review))
+    with suppress(StateError):
+        probe.resume(probe.agent(model, probe.harness(middleware=[review])), paused, APPROVE)
+        expect("the commands that ran", probe.ran, ["ls"])
