@@ -9,6 +9,7 @@ from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, ValidationError
 
+import features
 from deerflow_core import (
     ConfigError,
     Dispatcher,
@@ -136,6 +137,7 @@ class Choice(BaseModel):
     number: int
 
 
+@features.answer_schemas
 @both_stacks
 def test_an_invalid_answer_can_be_given_again(run, stack):
     @tool

@@ -13,6 +13,7 @@ from langchain_core.tools import tool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
+import features
 from deerflow_core import Harness, RunReport, StateError
 from deerflow_core.testing import ScriptedModel, tool_call
 from teams import (
@@ -88,7 +89,9 @@ def test_a_hooks_later_write_outlasts_a_tasks(run):
 def test_a_callers_later_write_outlasts_a_tasks(run, update, kept):
     agent = noting()
     run(agent, config=THREAD, interrupt_after=["tools"])
-    agent.update_state(THREAD, update)
+    # The update counts as the model's, and older releases give that node no edge to itself.
+    loops = any(edge.source == edge.target == "model" for edge in agent.get_graph().edges)
+    agent.update_state(THREAD, update, as_node=None if loops else "tools")
     assert run(agent, None, THREAD)["note"] == kept
 
 
@@ -213,7 +216,7 @@ def test_a_selector_that_always_includes_task_works_in_children(run):
     assert statuses(run(general(selector, "inside", [echo, note])[0])) == ["completed"]
 
 
-@pytest.mark.newest_langchain
+@features.tool_search
 @pytest.mark.filterwarnings("ignore:.*is in beta")
 @pytest.mark.parametrize("place", ["inside", "before"])
 def test_a_child_is_not_offered_a_search_for_tools_that_it_lacks(run, place):

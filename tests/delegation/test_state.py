@@ -14,11 +14,12 @@ from langchain.agents.middleware.types import OmitFromInput, PrivateStateAttr
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
-from langgraph.channels import DeltaChannel, EphemeralValue, Topic, UntrackedValue
+from langgraph.channels import EphemeralValue, Topic, UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph, add_messages
 from langgraph.types import Command, Overwrite, interrupt
 
+import features
 from deerflow_core._delegation.state import changes, child_input, child_schema, schema_key
 from deerflow_core._host import graph as host
 from deerflow_core.testing import ScriptedModel, tool_call
@@ -187,7 +188,7 @@ def test_private_keys_pass_neither_way(run):
         "plain": NotRequired[Annotated[list, PrivateStateAttr]],
         "inner": Annotated[NotRequired[list], PrivateStateAttr],
         "reduced": Annotated[list, PrivateStateAttr, operator.add],
-        "delta": Annotated[list, DeltaChannel(batches), PrivateStateAttr],
+        "delta": Annotated[list, features.DeltaChannel(batches), PrivateStateAttr],
         "untracked": Annotated[list, UntrackedValue, PrivateStateAttr],
         "ephemeral": Annotated[list, EphemeralValue],
         **dict.fromkeys(("todos", "memory_contents", "skills_metadata", "deerflow_x"), list),

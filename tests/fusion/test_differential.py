@@ -12,13 +12,15 @@ from langchain.agents import middleware as lc
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_core.tools import tool
-from langgraph.channels import DeltaChannel, EphemeralValue
+from langgraph.channels import EphemeralValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.func import task
 from langgraph.types import Command, Overwrite, interrupt
 
+import features
 from deerflow_core import Dispatcher
+from deerflow_core._host.agent_factory import follows_jump_to_tools
 from deerflow_core.testing import ScriptedModel
 
 SEEDS = range(30)
@@ -29,9 +31,12 @@ def extend(items, batches):
     return [*items, *(item for batch in batches for item in batch)]
 
 
+DELTA = features.DeltaChannel(extend) if features.DeltaChannel else operator.add
+
+
 class State(AgentState):
     trail: NotRequired[Annotated[list, operator.add]]
-    delta: NotRequired[Annotated[list, DeltaChannel(extend)]]
+    delta: NotRequired[Annotated[list, DELTA]]
     last: NotRequired[str]
     hidden: NotRequired[Annotated[str, PrivateStateAttr]]
     flash: NotRequired[Annotated[str, EphemeralValue, PrivateStateAttr]]
@@ -164,6 +169,9 @@ class World:
         update = dict(dice.sample(choices, dice.randint(0, 4)))
         if jumps and dice.random() < 0.3:
             update["jump_to"] = dice.choice(jumps[1:] or jumps)
+            has_reply = any(isinstance(message, AIMessage) for message in state["messages"])
+            if update["jump_to"] == "tools" and not has_reply and follows_jump_to_tools(state):
+                del update["jump_to"]  # The tool node would fail, in a plain list too.
         return dice.choice([update or None, update, Command(update=update)])
 
     def wrap_hooks(self, name, dice):

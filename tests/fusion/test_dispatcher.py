@@ -23,6 +23,7 @@ from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
+import features
 from deerflow_core import ConfigError, Dispatcher
 from deerflow_core.testing import ScriptedModel, tool_call
 
@@ -356,6 +357,7 @@ def test_timings_charge_each_hook_for_its_own_time_only(run, monkeypatch):
         Dispatcher([]).timings()
 
 
+@features.trace_policies
 def test_traces_show_each_member_under_its_own_policy(run):
     class Quiet(Passing, Marker):
         trace_policy = lc.TracePolicy(process_inputs=lc.omit_payload)

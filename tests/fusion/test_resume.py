@@ -104,7 +104,8 @@ def test_one_hooks_answer_never_goes_to_another(run, stack, by_id):
     answer = Command(resume={first.id: "yes"} if by_id else "yes")
     assert question(run(agent, answer, CONFIG)).value == "b"
     # A retry, or the same answer delivered twice.
-    assert question(run(agent, answer if by_id else None, CONFIG)).value == "b"
+    for _ in range(2):
+        assert question(run(agent, answer if by_id else None, CONFIG)).value == "b"
     assert run(agent, Command(resume="no"), CONFIG)["trail"] == ["a: yes", "b: no"]
 
 
@@ -115,6 +116,18 @@ def test_an_answer_that_is_no_longer_wanted_is_dropped(run, stack, by_id):
     answer = Command(resume={first.id: "yes"} if by_id else "yes")
     assert question(run(agent, answer, CONFIG)).value == "b"
     assert run(agent, Command(resume="no"), CONFIG)["trail"] == ["b: no"]
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+@pytest.mark.parametrize("database", [False, True])
+def test_each_update_that_comes_with_an_answer_is_applied_once(stack, durability, database):
+    with SqliteSaver.from_conn_string(":memory:") as sqlite:
+        stack.saver = sqlite if database else stack.saver
+        agent = stack.agent(**{name: ask(name) for name in "abcde"})
+        agent.invoke({"messages": ["go"]}, CONFIG, durability=durability)
+        for update in ({"trail": ["1"], "last": "1"}, None, {"trail": ["2"]}, None, None):
+            result = agent.invoke(Command(resume="y", update=update), CONFIG, durability=durability)
+    assert result["trail"] == ["1", "a: y", "b: y", "2", "c: y", "d: y", "e: y"]
 
 
 def test_the_callers_update_lands_after_the_finished_hooks(run, stack):

@@ -6,10 +6,11 @@ from typing import Annotated
 import pytest
 from langchain.agents import middleware as lc
 from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.types import Command
 from pydantic import BaseModel
 
+import features
 from deerflow_core import StateError
 from deerflow_core._host import agent_factory as host
 from deerflow_core.testing import ScriptedModel, tool_call
@@ -62,24 +63,21 @@ def test_hook_config_leaves_its_jumps_on_the_hook():
     assert host.declared_jumps(lc.AgentMiddleware.before_model) is None
 
 
-def test_the_options_of_a_wrap_span_follow_the_middlewares_trace_policy():
-    middleware = AroundModel()
-    middleware.trace_policy = lc.TracePolicy(
-        process_inputs=lambda _: {"in": 1}, process_outputs=lambda _: {"out": 1}
-    )
-    options = host.wrap_span_options(middleware)
-    assert options["process_inputs"]({}) == {"in": 1}
-    assert options["process_outputs"]({}) == {"out": 1}
+@pytest.mark.parametrize("is_answered", [False, True])
+def test_whether_a_jump_to_the_tools_is_followed_is_foreseen(run, is_answered):
+    foreseen = []
 
+    @lc.before_agent(can_jump_to=["tools"])
+    def jump(state, runtime):
+        foreseen.append(host.follows_jump_to_tools(state))
+        return {"jump_to": "tools"}
 
-def test_the_policy_of_a_node_span_falls_back_on_the_global_one():
-    own = lc.TracePolicy(process_inputs=lambda _: "own")
-    lc.configure_trace_policy(lc.TracePolicy(process_inputs=lambda _: "global"))
-    try:
-        assert host.node_trace_policy(None).process_inputs({}) == "global"
-        assert host.node_trace_policy(own).process_inputs({}) == "own"
-    finally:
-        lc.configure_trace_policy(None)
+    call = tool_call("fetch") | {"id": "one"}
+    history = ["go", AIMessage("", tool_calls=[call])]
+    history += [ToolMessage("page", tool_call_id="one")] * is_answered
+    agent, _ = build(["Done."], [returning("page")], [jump])
+    updates = run.stream(agent, {"messages": history}, stream_mode="updates")
+    assert foreseen == [any("tools" in update for update in updates)]
 
 
 @pytest.mark.parametrize(
@@ -142,6 +140,7 @@ def test_an_override_that_drops_the_class_is_an_error(monkeypatch):
         host.request_that_reports_tools(print)
 
 
+@features.tool_search
 @pytest.mark.filterwarnings("ignore:.*is in beta")
 def test_tool_search_keeps_the_names_that_it_needs_in_static_names():
     class Subclass(lc.ToolSearchMiddleware):
@@ -153,6 +152,7 @@ def test_tool_search_keeps_the_names_that_it_needs_in_static_names():
     assert host.searchable_names(AroundModel()) == set()
 
 
+@features.tool_search
 @pytest.mark.filterwarnings("ignore:.*is in beta")
 def test_tool_search_marks_its_own_tools():
     tools = lc.ToolSearchMiddleware(searchable_tools=["fetch"]).tools

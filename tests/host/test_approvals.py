@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from typing import Annotated, NotRequired, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
 from langchain.agents import factory
@@ -18,7 +18,8 @@ from langgraph.config import get_config
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
-from deerflow_core import ConfigError, Harness, StateError
+import features
+from deerflow_core import ConfigError, Dispatcher, Harness, StateError, SubAgent
 from deerflow_core._host import approvals
 from deerflow_core._host.graph import channels
 from deerflow_core.testing import ScriptedModel, tool_call
@@ -102,6 +103,7 @@ def test_the_installed_middleware_keeps_edits_under_the_known_key(run):
     assert commands == ["pwd"]
 
 
+@features.edits_in_state
 @either_class
 @pytest.mark.parametrize("place", ["before", "after", "inside"])
 def test_edits_under_another_key_are_an_error(run, monkeypatch, cls, place):
@@ -117,6 +119,7 @@ def test_edits_under_another_key_are_an_error(run, monkeypatch, cls, place):
     assert commands == []
 
 
+@features.edits_in_state
 @pytest.mark.parametrize("is_guarded", [True, False])
 def test_an_edit_under_another_key_does_not_run_in_a_resumed_thread(run, monkeypatch, is_guarded):
     def agent():
@@ -136,6 +139,7 @@ def test_an_edit_under_another_key_does_not_run_in_a_resumed_thread(run, monkeyp
         assert commands == ["rm -rf /"]
 
 
+@features.edits_in_state
 def test_a_key_that_is_declared_but_no_longer_read_is_an_error(run, monkeypatch):
     monkeypatch.setattr(human_in_the_loop, "_EDITED_TOOL_CALLS_KEY", "reviewed_calls")
     agent, _ = reviewed_agent([Harness(subagents=False), HumanInTheLoopMiddleware(ASK)])
@@ -143,6 +147,7 @@ def test_a_key_that_is_declared_but_no_longer_read_is_an_error(run, monkeypatch)
         run(agent, config=THREAD)
 
 
+@features.edits_in_state
 def test_a_renamed_key_does_not_stop_an_agent_without_approvals(run, monkeypatch):
     rename_edits(monkeypatch)
     agent, commands = reviewed_agent([Harness(subagents=False)])
@@ -190,6 +195,46 @@ def test_the_middleware_is_found_through_its_node(run, cls):
     assert asking in found
 
 
+class OwnState(HumanInTheLoopMiddleware):
+    """Neither its name nor its state keys give it away."""
+
+    state_schema = AgentState
+
+
+@pytest.mark.parametrize("cls", [HumanInTheLoopMiddleware, Reviews, OwnState])
+@pytest.mark.parametrize("is_fused", [False, True])
+@pytest.mark.parametrize("order", [1, -1])
+def test_delegation_is_no_way_round_approvals_under_any_name(run, cls, is_fused, order):
+    asking = Dispatcher([cls(ASK)], name="Stack") if is_fused else cls(ASK)
+    agent, commands = reviewed_agent([Harness(model=ScriptedModel([])), asking][::order])
+    with pytest.raises(ConfigError, match="would inherit its tools without them"):
+        run(agent, config=THREAD)
+    assert commands == []
+
+
+def harness_that_asks(rule):
+    spec = SubAgent(name="a", description="A", system_prompt="A", interrupt_on={"bash": rule})
+    return Harness(model=ScriptedModel([]), subagents=[spec])
+
+
+@pytest.mark.parametrize("rule", [{}, {"description": "Why"}, {"allowed_decisions": []}])
+def test_a_rule_that_would_never_ask_is_an_error(rule):
+    with pytest.raises(ConfigError, match="'bash' needs a list of allowed_decisions"):
+        harness_that_asks(rule)
+
+
+def test_a_condition_that_the_middleware_would_ignore_is_an_error(monkeypatch):
+    monkeypatch.delitem(approvals.InterruptOnConfig.__annotations__, "when", raising=False)
+    with pytest.raises(ConfigError, match=r"`when` .* needs langchain 1.3.3 or later, and \d"):
+        harness_that_asks({"allowed_decisions": ["approve"], "when": bool})
+
+
+def test_a_decision_that_the_middleware_would_refuse_is_an_error(monkeypatch):
+    monkeypatch.setattr(human_in_the_loop, "DecisionType", Literal["approve", "edit", "reject"])
+    with pytest.raises(ConfigError, match=r'"respond" .* needs langchain 1.2.17 or later'):
+        harness_that_asks({"allowed_decisions": ["respond"]})
+
+
 @either_class
 def test_bypassed_approvals_are_found_behind_functools_wraps(run, monkeypatch, cls):
     wrap_node_hooks(monkeypatch, keep_wrapped=True)
@@ -229,7 +274,7 @@ def asking_graph():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"interrupt_mode": "per_call"}],
+    [{}, pytest.param({"interrupt_mode": "per_call"}, marks=features.per_call_approvals)],
     ids=["batched", "per call"],
 )
 def test_our_question_holds_all_that_the_middleware_asks(run, options):

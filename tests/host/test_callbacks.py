@@ -8,6 +8,7 @@ import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.graph import START, MessagesState, StateGraph
 
+import features
 from deerflow_core._host.callbacks import drop_unsent_events, with_filtered_messages
 from deerflow_core.testing import ScriptedModel
 
@@ -83,6 +84,7 @@ def test_a_copy_of_the_messages_handler_shares_what_it_has_sent(run):
     assert "".join(message.text for message, _ in chunks) == "ONE TWO THREE"
 
 
+@features.event_streams
 @pytest.mark.filterwarnings("ignore:.*(beta|experimental|deprecated)")
 def test_the_v2_handler_sends_the_nodes_reply_whole_if_it_heard_no_chunk():
     def node(state, config):

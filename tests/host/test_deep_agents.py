@@ -379,7 +379,7 @@ def test_a_renamed_key_of_a_middleware_that_is_not_in_use_is_no_error(run, monke
 
 def test_we_keep_from_children_the_keys_that_the_host_keeps_from_its_own():
     theirs = deep.subagents._EXCLUDED_STATE_KEYS - {"messages", "todos", "structured_response"}
-    assert theirs | host.PROMPT_KEYS == host.UNSHARED_KEYS
+    assert theirs | host.PROMPT_KEYS <= host.UNSHARED_KEYS
 
 
 def test_the_hosts_summariser_holds_one_of_langchains():

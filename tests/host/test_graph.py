@@ -6,10 +6,9 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents.middleware import AgentMiddleware, AgentState
-from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import task
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
 from deerflow_core import StateError
@@ -245,14 +244,3 @@ class Update:
 @pytest.mark.parametrize("update", [{"items": [1]}, [("items", [1])], Update([1])])
 def test_a_command_gives_its_update_as_pairs(update):
     assert host.writes_of(Command(update=update)) == [("items", [1])]
-
-
-def test_messages_get_their_ids_in_place_before_they_are_written(run):
-    def node(state, config):
-        writes = [("messages", [AIMessage("Done.")])]
-        host.fix_message_ids(host.channels(config), writes)
-        ids.append(writes[0][1][0].id)
-        return dict(writes)
-
-    ids, builder = [], StateGraph(MessagesState).add_node(node).add_edge(START, "node")
-    assert [run(builder.compile())["messages"][-1].id] == ids

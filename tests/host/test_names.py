@@ -7,8 +7,15 @@ from pathlib import Path
 import pytest
 from langchain.agents.middleware import AgentMiddleware, TodoListMiddleware
 
+import features
 from deerflow_core import StateError, _host
 from deerflow_core._host.names import own_state_keys, private
+
+NEEDED_ONLY_WITH = {
+    "_node_trace_policy": features.trace_policies,
+    "_wrap_trace_kwargs": features.trace_policies,
+    "StreamMessagesHandlerV2": features.event_streams,
+}
 
 
 def private_names():
@@ -26,7 +33,7 @@ def private_names():
                 given = (constants[a.id] if isinstance(a, ast.Name) else a for a in node.args)
                 found.add(tuple(map(ast.literal_eval, given)))
     assert found
-    return sorted(found)
+    return [pytest.param(*one, marks=NEEDED_ONLY_WITH.get(one[1], ())) for one in sorted(found)]
 
 
 @pytest.mark.parametrize(("module", "name"), private_names())

@@ -12,7 +12,14 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt, interrupt
 from pydantic import BaseModel, ValidationError
 
-from deerflow_core._host.node import RunningNode, as_node, is_invalid_resume, take_answers
+import features
+from deerflow_core._host.node import (
+    RunningNode,
+    as_node,
+    forget_callers_answer,
+    is_invalid_resume,
+    take_answers,
+)
 from support import THREAD
 
 EMPTY = {"items": []}
@@ -54,6 +61,7 @@ def test_runnable_callable_fills_in_a_hooks_arguments(run):
     assert run(compiled, EMPTY)["items"] == ["node0", store]
 
 
+@features.answer_schemas
 def test_langgraph_marks_an_answer_that_fails_its_schema(run):
     class Answer(BaseModel):
         value: int
@@ -205,3 +213,35 @@ def test_a_resumed_node_has_the_resuming_flag_until_its_part_ends(run):
     compiled = graph(node)
     run(compiled, EMPTY, THREAD)
     assert run(compiled, Command(resume="go"), THREAD)["items"] == [True, None]
+
+
+def test_a_later_parts_question_has_the_id_that_newer_releases_give_it(run):
+    def node(state, config):
+        places.append(config["configurable"]["checkpoint_ns"])
+        running = RunningNode(config)
+        interrupt("first")
+        running.end_part()
+        try:
+            interrupt("second")
+        except GraphInterrupt as error:
+            running.number_interrupts(error)
+            raise
+
+    places, compiled = [], graph(node)
+    (first,) = run(compiled, EMPTY, THREAD)["__interrupt__"]
+    (second,) = run(compiled, Command(resume="yes"), THREAD)["__interrupt__"]
+    assert first.id != second.id == Interrupt.from_ns(None, f"{places[0]}|1").id
+
+
+def test_forgetting_an_answer_does_not_repeat_the_update_that_came_with_it(run):
+    def node(state, config):
+        interrupt("first")
+        forget_callers_answer(config)
+        forget_callers_answer(config)
+        return {"items": [interrupt("second")]}
+
+    compiled = graph(node)
+    run(compiled, EMPTY, THREAD)
+    run(compiled, Command(resume="yes", update={"items": ["update"]}), THREAD)
+    (second,) = run(compiled, None, THREAD)["__interrupt__"]
+    assert run(compiled, Command(resume={second.id: "no"}), THREAD)["items"] == ["update", "no"]

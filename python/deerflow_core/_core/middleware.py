@@ -6,7 +6,6 @@ from typing import Any
 
 from langchain.agents.middleware.types import (
     AgentMiddleware,
-    ModelCallResult,
     ModelRequest,
     ModelResponse,
     ToolCallRequest,
@@ -18,6 +17,7 @@ from langgraph.types import Command
 from deerflow_core._core.layer import Layer
 from deerflow_core._core.stage import StageFactory
 from deerflow_core._core.state import GuardState
+from deerflow_core._host.older import ModelCallResult
 
 ToolResult = ToolMessage | Command[Any]
 

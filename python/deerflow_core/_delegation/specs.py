@@ -15,6 +15,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 
 from deerflow_core._errors import ConfigError
+from deerflow_core._host.approvals import check_rule
 from deerflow_core._support.yaml_file import suggest
 
 
@@ -287,6 +288,7 @@ def _interrupts(value: Any) -> dict[str, Any]:
     for name, setting in _expect(value, Mapping, "a dict by tool name").items():
         _expect(name, str, "a tool's name")
         _expect(setting, bool | Mapping, f"True, False or an InterruptOnConfig for {name!r}")
+        check_rule(name, setting)
     return dict(value)
 
 

@@ -11,7 +11,6 @@ from langgraph.channels import (
     AnyValue,
     BaseChannel,
     BinaryOperatorAggregate,
-    DeltaChannel,
     EphemeralValue,
     LastValue,
     Topic,
@@ -24,6 +23,7 @@ from typing_extensions import TypedDict
 from deerflow_core._delegation.values import differences, same, snapshot
 from deerflow_core._host.deep_agents import UNSHARED_KEYS
 from deerflow_core._host.graph import OVERWRITE, OWN_PREFIXES, Channels
+from deerflow_core._host.older import DELTA_CHANNELS
 
 _Channel = BaseChannel[Any, Any, Any]
 _logger = logging.getLogger("deerflow_core")
@@ -90,7 +90,7 @@ def child_schema(channels: Channels) -> type:
         elif type(channel) is LastValue:
             fields[key] = NotRequired[Any]
         else:
-            kind = channel.typ if isinstance(channel, DeltaChannel) else Any
+            kind = channel.typ if isinstance(channel, DELTA_CHANNELS) else Any
             fields[key] = NotRequired[Annotated[kind, channel.from_checkpoint(_EMPTY)]]
     return TypedDict("SubAgentState", fields)  # type: ignore[operator,no-any-return]
 
@@ -144,7 +144,7 @@ def _update(channel: _Channel, before: Any, after: Any, partial: bool) -> Any:
     tried = []
     for guess in chain(_guesses(before, after, partial), [after]):
         try:
-            stored = isinstance(channel, BinaryOperatorAggregate | DeltaChannel)
+            stored = isinstance(channel, (BinaryOperatorAggregate, *DELTA_CHANNELS))
             trial = channel.from_checkpoint(snapshot(before if stored else channel.checkpoint()))
             trial.update([snapshot(guess)])
             outcome = trial.get()

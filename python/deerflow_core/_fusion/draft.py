@@ -18,7 +18,8 @@ from langgraph.errors import InvalidUpdateError
 from langgraph.graph import add_messages
 from langgraph.types import Command, Overwrite, Send
 
-from deerflow_core._host.graph import OVERWRITE, Channels, PendingWrites, fix_message_ids, writes_of
+from deerflow_core._host.graph import Channels, PendingWrites, is_overwrite, writes_of
+from deerflow_core._host.message_ids import fix_message_ids
 
 Channel = BaseChannel[Any, Any, Any]
 
@@ -34,13 +35,6 @@ def is_transient(channel: Channel | None) -> bool:
 def is_replaced(channel: Channel) -> bool:
     """Whether a write replaces the value, rather than going through a reducer."""
     return isinstance(channel, LastValue | UntrackedValue) or is_transient(channel)
-
-
-def is_overwrite(value: Any) -> bool:
-    """Whether a write bypasses the reducer, in any of the forms that LangGraph accepts."""
-    if isinstance(value, dict):
-        return value.keys() == {OVERWRITE} or ("value" in value and value.get("type") == OVERWRITE)
-    return isinstance(value, Overwrite)
 
 
 def overwrite(channel: Channel, value: Any) -> Any:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.errors import GraphRecursionError, ParentCommand
@@ -20,6 +19,7 @@ from deerflow_core._fusion.members import Member
 from deerflow_core._fusion.timings import Stopwatch
 from deerflow_core._fusion.tracing import node_span
 from deerflow_core._host import graph
+from deerflow_core._host.agent_factory import follows_jump_to_tools
 from deerflow_core._host.node import RunningNode, as_node
 
 # Outside a graph, where there is no recursion limit.
@@ -100,7 +100,9 @@ class Node:
                     self._check_limit(draft, running)
         except (GeneratorExit, ParentCommand):
             raise
-        except BaseException:
+        except BaseException as error:
+            if running:
+                running.number_interrupts(error)
             if running and counts:
                 # A graph that is shutting down takes no more writes. The hook's error matters more.
                 with suppress(RuntimeError):
@@ -116,7 +118,7 @@ class Node:
             return position + 1
         if jump == "model" and self._hook == "before_model" and self._is_first(draft, config):
             return 0  # The loop starts here, and LangChain gives this node no edge to itself.
-        if jump in ("model", "end") or (jump == "tools" and _has_pending(draft.state["messages"])):
+        if jump in ("model", "end") or (jump == "tools" and follows_jump_to_tools(draft.state)):
             return end
         return position + 1
 
@@ -179,14 +181,3 @@ def _callers(member: Member, hook: str) -> _Hook:
         return await node.ainvoke(state, _config())
 
     return _Hook(run, arun)
-
-
-def _has_pending(messages: Sequence[Any]) -> bool:
-    """Whether the last AI message has a tool call that nothing has answered."""
-    answered = set()
-    for message in reversed(messages):
-        if isinstance(message, AIMessage):
-            return any(call["id"] not in answered for call in message.tool_calls)
-        if isinstance(message, ToolMessage):
-            answered.add(message.tool_call_id)
-    return False

@@ -1,11 +1,13 @@
 """What we rely on in `create_agent` and in LangChain's own middleware."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.types import Command
 
 from deerflow_core._host.names import private, unsupported
@@ -28,6 +30,27 @@ def is_composed_response(result: object) -> bool:
 def declared_jumps(hook: object) -> list[str] | None:
     """The targets that `hook_config(can_jump_to=...)` has put on a hook."""
     return getattr(hook, _JUMPS, None)
+
+
+def follows_jump_to_tools(state: Mapping[str, Any]) -> bool:
+    """Whether the agent goes to its tools now if a hook asks it to.
+
+    Older releases always do. Newer ones do only if the last AI message has an unanswered call.
+    """
+    if not _routes_jumps_by_state():
+        return True
+    answered = set()
+    for message in reversed(state["messages"]):
+        if isinstance(message, AIMessage):
+            return any(call["id"] not in answered for call in message.tool_calls)
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+    return False
+
+
+@cache
+def _routes_jumps_by_state() -> bool:
+    return "state" in inspect.signature(private(_FACTORY, "_resolve_jump")).parameters
 
 
 def answers_with_a_tool(request: ModelRequest[Any]) -> bool:

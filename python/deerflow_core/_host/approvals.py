@@ -5,21 +5,40 @@ Guards depend on the first two, so both are verified in each run that has such a
 
 import dataclasses
 import inspect
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
 
-from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    HumanInTheLoopMiddleware,
+    InterruptOnConfig,
+    human_in_the_loop,
+)
 from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import interrupt
 
+from deerflow_core._errors import ConfigError
 from deerflow_core._host.graph import Channels, graph_nodes
-from deerflow_core._host.names import own_state_keys, unsupported
+from deerflow_core._host.names import own_state_keys, too_old, unsupported
 
 # The private state key under which a reviewer's edit waits for the middleware's tool hook.
 _EDITS = "hitl_edited_tool_calls"
 _DECISIONS = ["approve", "edit", "reject"]
+
+
+def check_rule(tool: str, rule: bool | Mapping[str, Any]) -> None:
+    """Raises for an `interrupt_on` rule that the middleware would ignore, in whole or in part."""
+    if isinstance(rule, bool):
+        return
+    if not (decisions := rule.get("allowed_decisions")):
+        # Older releases drop such a rule, and the tool then runs without a question.
+        raise ConfigError(f"the rule for {tool!r} needs a list of allowed_decisions")
+    if rule.get("when") is not None and "when" not in InterruptOnConfig.__annotations__:
+        raise too_old(f"`when` in the rule for {tool!r}", "1.3.3")
+    if "respond" in decisions and "respond" not in get_args(human_in_the_loop.DecisionType):
+        raise too_old(f'the decision "respond" in the rule for {tool!r}', "1.2.17")
 
 
 def has_approvals(channels: Channels) -> bool:
@@ -73,7 +92,9 @@ def as_checked(request: ToolCallRequest) -> ToolCallRequest:
 
 def node_middleware(config: RunnableConfig, channels: Channels) -> Iterator[Any]:
     """The middleware whose hooks are nodes of the running graph, if it may hold approvals."""
-    if not has_approvals(channels):
+    # `has_approvals` can miss one: a subclass or a dispatcher hides its name, and older releases
+    # give it no state key.
+    if not any(name.endswith(".after_model") for name in channels):
         return
     owners = {}
     for name, node in graph_nodes(config).items():
@@ -85,7 +106,12 @@ def node_middleware(config: RunnableConfig, channels: Channels) -> Iterator[Any]
     lost = [name for name, owner in owners.items() if "." in name and owner is None]
     # The tool node has an owner too, which says nothing about whether hooks' owners can be found.
     found = [owner for owner in owners.values() if isinstance(owner, AgentMiddleware)]
-    if lost and (not found or HumanInTheLoopMiddleware.__name__ in " ".join(lost)):
+    is_ruled_out = own_state_keys(HumanInTheLoopMiddleware) and not has_approvals(channels)
+    if (
+        lost
+        and not is_ruled_out
+        and (not found or HumanInTheLoopMiddleware.__name__ in " ".join(lost))
+    ):
         raise unsupported(f"the middleware of the node {lost[0]!r}", "langchain")
     yield from found
 

@@ -4,6 +4,8 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager
@@ -39,7 +41,7 @@ def with_filtered_messages(
     """A copy whose `messages` streams write through `around`, or `None` if nobody is streaming."""
     stand_ins: dict[int, list[Any]] = {}
     for handler in callbacks.handlers:
-        if isinstance(handler, private(_STREAMS, "StreamMessagesHandlerV2")):
+        if isinstance(handler, _event_handlers()):
             # If this handler hears nothing, the reply comes whole and edited at the step's end.
             stand_ins[id(handler)] = []
         elif isinstance(handler, private(_STREAMS, "StreamMessagesHandler")):
@@ -52,3 +54,11 @@ def with_filtered_messages(
     for handlers in (callbacks.handlers, callbacks.inheritable_handlers):
         handlers[:] = [new for old in handlers for new in stand_ins.get(id(old), [old])]
     return callbacks
+
+
+@cache
+def _event_handlers() -> tuple[type, ...]:
+    """The handler that streams a reply as events. A LangGraph without such streams has none."""
+    if find_spec("langgraph.stream") is None:
+        return ()
+    return (private(_STREAMS, "StreamMessagesHandlerV2"),)

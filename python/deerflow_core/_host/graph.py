@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.channels import BaseChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.types import Command
+from langgraph.types import Command, Overwrite
 
 from deerflow_core._host.names import private, unsupported
 
@@ -231,6 +231,8 @@ def writes_of(command: Command[Any]) -> PendingWrites:
     return list(command._update_as_tuples())
 
 
-def fix_message_ids(channels: Channels, writes: PendingWrites) -> None:
-    """Gives new messages their ids now, so that applying `writes` twice gives the same state."""
-    private("langgraph.pregel._messages", "ensure_message_ids")(channels, writes)
+def is_overwrite(value: Any) -> bool:
+    """Whether a write bypasses the reducer, in any of the forms that LangGraph accepts."""
+    if isinstance(value, dict):
+        return value.keys() == {OVERWRITE} or ("value" in value and value.get("type") == OVERWRITE)
+    return isinstance(value, Overwrite)

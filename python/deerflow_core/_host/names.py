@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain.agents.middleware import AgentState
 
-from deerflow_core._errors import StateError
+from deerflow_core._errors import ConfigError, StateError
 
 
 def unsupported(what: str, package: str = "langgraph") -> StateError:
@@ -15,6 +15,13 @@ def unsupported(what: str, package: str = "langgraph") -> StateError:
     return StateError(
         f"deerflow-core cannot find {what} in {package} {version(package)}. "
         f"Upgrade deerflow-core, or install a {package} version that it supports."
+    )
+
+
+def too_old(what: str, since: str, package: str = "langchain") -> ConfigError:
+    """The error to raise when somebody asks for a feature that `package` gained only later."""
+    return ConfigError(
+        f"{what} needs {package} {since} or later, and {version(package)} is installed"
     )
 
 

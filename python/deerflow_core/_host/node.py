@@ -1,15 +1,17 @@
 """The running node, through LangGraph's private keys: its interrupts, answers and counters."""
 
+import copy
 import itertools
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph import errors
-from langgraph.types import Interrupt
+from langgraph import errors, types
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Command, Interrupt
 
-from deerflow_core._host.graph import PendingWrites, pregel_loop
+from deerflow_core._host.graph import PendingWrites, pregel_loop, writes_of
 from deerflow_core._host.names import private, unsupported
 
 # The id under which a caller's `Command` is stored among a step's pending writes.
@@ -18,7 +20,10 @@ _RESUME = "__resume__"
 _RETURN = "__return__"
 _INTERRUPT = "__interrupt__"
 _ERROR = "__error__"
+# LangGraph stores a write to this key, and applies it to no channel.
+_FILLER = "__no_writes__"
 _COUNTERS = ("interrupt_counter", "call_counter", "subgraph_counter")
+_NUMBERS_INTERRUPTS = hasattr(types, "_interrupt_id")
 
 
 def as_node(function: Callable[..., Any] | None, afunction: Callable[..., Any] | None) -> Any:
@@ -57,9 +62,35 @@ def forget_callers_answer(config: RunnableConfig) -> None:
     def forget(loop: Any) -> None:
         while "__pregel_call" in loop.config["configurable"]:
             loop = pregel_loop(loop.config, "the outermost graph", lambda outer: outer)
-        loop.put_writes(_CALLER, [(_RESUME, None)])
+        _forget_answer(loop)
 
     pregel_loop(config, "the caller's answer", forget)
+
+
+def _forget_answer(loop: Any) -> None:
+    """Stores an empty answer, for which LangGraph stores all the caller's writes again.
+
+    A checkpointer knows a write by its position. Older releases put the answer ahead of the updates
+    that came with it. Without a filler in its place they would move, and one would be stored twice.
+    """
+    given = loop.input
+    is_answer = isinstance(given, Command) and given.resume is not None
+    has_id = "__pregel_resume_map" in loop.config["configurable"]
+    count = len(writes_of(given)) if is_answer and not has_id else 0
+    if count and "_deerflow_filled" not in vars(loop) and _stores_answer_first(loop):
+        loop._deerflow_filled = True
+        pending = loop.checkpoint_pending_writes
+        updates = [at for at, w in enumerate(pending) if w[0] == _CALLER and w[1] != _RESUME]
+        if len(updates) >= count:  # Otherwise the step that took them has ended.
+            pending.insert(updates[-count], (_CALLER, _FILLER, None))
+    loop.put_writes(_CALLER, [(_RESUME, None)])
+
+
+def _stores_answer_first(loop: Any) -> bool:
+    trial = copy.copy(loop)
+    trial.checkpoint_pending_writes, trial.durability = [], "exit"  # So nothing is stored.
+    trial.put_writes(_CALLER, [(_RESUME, None), (_FILLER, None)])
+    return bool(trial.checkpoint_pending_writes[0][1] == _RESUME)
 
 
 def may_have_paused(config: RunnableConfig) -> bool:
@@ -83,7 +114,17 @@ class RunningNode:
     counting them. To start at a later part, the counts of the parts before it must be restored.
     """
 
-    __slots__ = ("_answered", "_config", "_counters", "_id", "_loop", "_pad", "_pending", "_stale")
+    __slots__ = (
+        "_answered",
+        "_config",
+        "_counters",
+        "_has_asked",
+        "_id",
+        "_loop",
+        "_pad",
+        "_pending",
+        "_stale",
+    )
 
     def __init__(self, config: RunnableConfig) -> None:
         self._config = config["configurable"]
@@ -97,6 +138,7 @@ class RunningNode:
         self._counters = [getattr(self._pad, name) for name in _COUNTERS]
         self.counts()
         self._stale = self._answered = False
+        self._has_asked = False  # Whether a part that has ended asked a question.
         if self._pending:
             self._stale = bool(self._written(self._id, _INTERRUPT, _ERROR))
             self._answered = any(v is not None for v in self._written(_CALLER, _RESUME))
@@ -115,7 +157,8 @@ class RunningNode:
 
     def caller_writes(self) -> PendingWrites:
         """The updates that callers have sent in a `Command` during this step, oldest first."""
-        return [(k, v) for task, k, v in self._pending if task == _CALLER and k != _RESUME]
+        writes = ((key, value) for task, key, value in self._pending if task == _CALLER)
+        return [write for write in writes if write[0] not in (_RESUME, _FILLER)]
 
     def notes(self) -> list[Any]:
         """What `leave_note` stored in earlier attempts at this node, oldest first."""
@@ -129,7 +172,7 @@ class RunningNode:
         self._loop.put_writes(self._note_id(len(self.notes())), [(_RETURN, note)])
         if self._answered:
             # A stored answer outlives its use, and would go to the next part that asks.
-            self._loop.put_writes(_CALLER, [(_RESUME, None)])
+            _forget_answer(self._loop)
 
     def leave_named_note(self, name: str, note: Any) -> None:
         """Stores `note` in the same way, for `note_before_pause`."""
@@ -175,6 +218,7 @@ class RunningNode:
     def end_part(self) -> list[int]:
         """Keeps whatever resumed this part from the next one. Returns `counts()`."""
         counts = self.counts()
+        self._has_asked = counts[0] > 0
         if self._stale:
             self._stale = False
             self._config.pop("__pregel_resuming", None)
@@ -183,15 +227,32 @@ class RunningNode:
                 self._pad.get_null_resume(True)
         return counts
 
+    def number_interrupts(self, error: BaseException) -> None:
+        """Gives a later part's question an id of its own, so that no earlier answer fits it.
+
+        Newer releases do this themselves. Older ones have one id for all of a node's questions.
+        """
+        if _NUMBERS_INTERRUPTS or not (self._has_asked and isinstance(error, GraphInterrupt)):
+            return
+        for question in error.args[0]:
+            if question.id == self._interrupt_id(0):
+                question.id = self._interrupt_id(len(self._pad.resume))
+
+    def _interrupt_id(self, answered: int) -> str:
+        """The id that newer releases give the node's question after so many answers."""
+        place = self._config["checkpoint_ns"]
+        return Interrupt.from_ns(None, f"{place}|{answered}" if answered else place).id
+
     def skip_parts(self, counts: Sequence[int]) -> None:
         """Carries on from the end of the part for which `end_part` returned `counts`."""
         for counter, count in zip(self._counters, counts, strict=True):
             counter._counter = itertools.count(count).__next__
         if not counts[0]:
             return
+        self._has_asked = True
         answers, by_id = self._pad.resume, self._config.get("__pregel_resume_map") or {}
         asked = {one.id for one in self._interrupts()}
-        first = Interrupt.from_ns(None, self._config["checkpoint_ns"]).id
+        first = self._interrupt_id(0)
         if first in by_id and asked.isdisjoint(by_id):
             # LangGraph lets a node's first id answer any of its questions. That id is spent.
             answers.pop()
@@ -199,3 +260,5 @@ class RunningNode:
             # Replaying a checkpoint forgets its answers, but later ones still need their places.
             answers[:0] = [None] * (counts[0] - len(answers))
             self._config["__pregel_send"]([(_RESUME, answers[:])])
+        if not _NUMBERS_INTERRUPTS and (own := self._interrupt_id(len(answers))) in by_id:
+            answers.append(by_id[own])

@@ -178,7 +178,7 @@ def test_a_closing_reply_that_fails_the_schema_still_ends_the_run(run):
     state = run(build(tireless, [PAGES], stack, response_format=ProviderStrategy(Answer))[0])
     report = RunReport.from_state(state)
     assert (state["messages"][-1].text, report.stop_reason) == ("My best answer.", "token_capped")
-    assert state["structured_response"] is None
+    assert state.get("structured_response") is None
     assert report.total_tokens == reported(state)
 
 

@@ -18,6 +18,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 
+import features
 from deerflow_core import (
     ConfigError,
     Guard,
@@ -237,7 +238,7 @@ def test_asking(run, agent_of, tools, ran, limit, in_child, shape, decision, amo
     assert f"human: tool call {outcome}" in RunReport.from_state(state).to_html()
 
 
-@pytest.mark.newest_langchain
+@features.per_call_approvals
 def test_a_client_for_either_of_langchains_shapes_finds_its_keys(run, agent_of):
     ours = run(agent_of(refund(500), RefundLimit()), config=THREAD)["__interrupt__"][0].value
     for mode in ("batched", "per_call"):

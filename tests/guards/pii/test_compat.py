@@ -32,10 +32,18 @@ def badge(text):
     return [{"text": "B-7731", "start": start, "end": start + 6}] if start >= 0 else []
 
 
+def langchain_reads_blocks():
+    """Older releases turn a list of content blocks into one string, and scan that."""
+    state = {"messages": [HumanMessage([{"type": "text", "text": ANA}], id="one")]}
+    update = langchain.PIIMiddleware("email").before_model(state, None)
+    return isinstance(update["messages"][0].content, list)
+
+
 def outcome(run, middleware, text):
     """What the model was sent and what the thread holds, over two turns."""
     look, _ = recorder("look", f"Found: {text}")
     blocks = [{"type": "text", "text": text}, text, {"type": "image", "file_id": "f"}]
+    blocks = blocks if langchain_reads_blocks() else text
     model = ScriptedModel([tool_call("look"), AIMessage(blocks), f"So: {text}"], usage=None)
     agent = create_agent(model, [look], middleware=middleware, checkpointer=InMemorySaver())
     run(agent, text, THREAD)
@@ -56,14 +64,12 @@ def assert_same(run, text, *rules):
 @pytest.mark.parametrize("strategy", ["redact", "mask", "hash"])
 @pytest.mark.parametrize("pii_type", TEXTS)
 @pytest.mark.parametrize("run", ["sync"], indirect=True)
-@pytest.mark.newest_langchain
 def test_each_type_has_the_same_forms(run, pii_type, strategy):
     seen = assert_same(run, TEXTS[pii_type], (pii_type, {"strategy": strategy} | ALL))
     assert TEXTS[pii_type] not in repr(seen)
 
 
 @pytest.mark.parametrize("flags", range(8))
-@pytest.mark.newest_langchain
 def test_each_flag_covers_the_same_messages(run, flags):
     names = ("apply_to_input", "apply_to_output", "apply_to_tool_results")
     assert_same(run, ANA, ("email", {name: bool(flags >> i & 1) for i, name in enumerate(names)}))
@@ -74,7 +80,6 @@ def test_each_flag_covers_the_same_messages(run, flags):
     ("strategy", "form"),
     [("redact", "[REDACTED_BADGE]"), ("mask", "****7731"), ("hash", "<badge_hash:5d5c7c06>")],
 )
-@pytest.mark.newest_langchain
 def test_custom_detectors(run, detector, strategy, form):
     options = {"detector": detector, "strategy": strategy} | ALL
     seen = assert_same(run, "卡 badge B-7731", ("badge", options))
@@ -82,20 +87,17 @@ def test_custom_detectors(run, detector, strategy, form):
 
 
 @pytest.mark.parametrize("strategy", ["mask", "hash"])
-@pytest.mark.newest_langchain
 def test_a_replacement_is_not_replaced_again(run, strategy):
     assert_same(run, "pin 90817263", ("pin", {"detector": r"\d{4,}", "strategy": strategy}))
 
 
 @pytest.mark.parametrize("order", [1, -1])
-@pytest.mark.newest_langchain
 def test_several_rules_apply_in_the_same_order(run, order):
     rules = [("email", {"strategy": "hash"}), ("host", {"detector": r"example\.org"})]
     assert_same(run, f"{ANA} {CARD} example.org", *rules[::order], ("credit_card", ALL))
 
 
 @pytest.mark.parametrize("place", ["input", "output", "tool_results"])
-@pytest.mark.newest_langchain
 def test_block_raises_the_same_error(run, place):
     errors = []
     for cls in (PIIMiddleware, langchain.PIIMiddleware):
@@ -103,11 +105,12 @@ def test_block_raises_the_same_error(run, place):
         with pytest.raises(langchain.PIIDetectionError) as raised:
             outcome(run, [cls("email", strategy="block", **flags)], f"{ANA} or {RUI}")
         error = raised.value
-        errors.append((str(error), error.pii_type, error.matches, error.is_retryable))
+        errors.append(
+            (str(error), error.pii_type, error.matches, getattr(error, "is_retryable", 0))
+        )
     assert errors[0] == errors[1]
 
 
-@pytest.mark.newest_langchain
 def test_the_interface_is_the_same():
     def parameters(cls):
         return [(p.name, p.kind, p.default) for p in inspect.signature(cls).parameters.values()]

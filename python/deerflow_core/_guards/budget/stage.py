@@ -13,6 +13,7 @@ from deerflow_core._guards.budget.eviction import EvictionStage, stand_in
 from deerflow_core._guards.budget.spending import TOKEN_CAPPED, Spending
 from deerflow_core._host.older import ModelError
 from deerflow_core._host.providers import model_name
+from deerflow_core._host.retries import past_retries
 
 NOTICE = "budget_warning"
 _OUT_OF_TOKENS = StopReason(
@@ -86,7 +87,9 @@ class LimitingStage(CountingStage):
         advice, used, cap = reservation.advice
         spent = f"{used:,} of {cap:,} tokens are spent"
         if advice == "stop" and self._raises:
-            raise _FinalTokenBudgetError(f"The next model call does not fit: {spent}.")
+            raise past_retries(
+                _FinalTokenBudgetError(f"The next model call does not fit: {spent}.")
+            )
         if advice == "stop":
             return (yield from self._make_room(call))
         if call.stop_reason:  # Another guard has already told the model to answer.

@@ -23,6 +23,7 @@ from deerflow_core._errors import ConfigError
 from deerflow_core._guards.pii.cache import Remembered
 from deerflow_core._guards.pii.reply import RAW_CALLS, map_text
 from deerflow_core._host.older import PIIMatch
+from deerflow_core._host.retries import past_retries
 
 Strategy = Literal["block", "redact", "mask", "hash"]
 Detector = Callable[[str], list[PIIMatch]]
@@ -267,7 +268,7 @@ def _engine(strategy: Strategy, detector: Detector) -> Redactor:
 
 def _refuse(detector: Detector, text: str) -> list[Any]:
     if matches := detector(text):
-        raise PIIDetectionError(matches[0]["type"], matches)
+        raise past_retries(PIIDetectionError(matches[0]["type"], matches))
     return []
 
 
