@@ -188,11 +188,12 @@ def test_private_keys_pass_neither_way(run):
         "plain": NotRequired[Annotated[list, PrivateStateAttr]],
         "inner": Annotated[NotRequired[list], PrivateStateAttr],
         "reduced": Annotated[list, PrivateStateAttr, operator.add],
-        "delta": Annotated[list, features.DeltaChannel(batches), PrivateStateAttr],
         "untracked": Annotated[list, UntrackedValue, PrivateStateAttr],
         "ephemeral": Annotated[list, EphemeralValue],
         **dict.fromkeys(("todos", "memory_contents", "skills_metadata", "deerflow_x"), list),
     }
+    if features.DeltaChannel:
+        hidden["delta"] = Annotated[list, features.DeltaChannel(batches), PrivateStateAttr]
     shared = {"sandbox": list, "result": Annotated[list, OmitFromInput, operator.add]}
     channels = create_agent(calling(), state_schema=schema(**hidden, **shared)).channels
     state = {key: [1] for key in (*hidden, *shared, "messages", "remaining_steps")}

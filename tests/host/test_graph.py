@@ -3,6 +3,7 @@
 import operator
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
+from unittest.mock import ANY
 
 import pytest
 from langchain.agents.middleware import AgentMiddleware, AgentState
@@ -225,7 +226,8 @@ def test_the_loop_keeps_its_input_and_the_checkpoint_that_it_loaded(run, given, 
     run(compiled, {"items": []}, CONFIG)
     paused_at = compiled.get_state(CONFIG).config
     run(compiled, given, CONFIG)
-    assert seen == [(False, None), (is_continued, paused_at)]
+    assert seen == [(False, ANY), (is_continued, paused_at)]
+    assert compiled.checkpointer.get_tuple(seen[0][1]) is None
 
 
 def test_no_input_after_update_state_is_a_new_turn(run):

@@ -42,7 +42,7 @@ def of_abandoned_steps(config: RunnableConfig, run: Record) -> Steps[list[Unfini
     saver, calls = graph.checkpointer(config), list[UnfinishedCall]()
     if not run or saver is None or not graph.sent_since(config, RUN):
         return calls
-    where = graph.first_checkpoint(config)
+    where: RunnableConfig | None = graph.first_checkpoint(config)
     # Other input may have come since that model step, and have failed or paused too.
     while where and (step := (yield Either(saver.get_tuple, saver.aget_tuple, where))):
         then = step.checkpoint["channel_values"].get(RUN) or {}

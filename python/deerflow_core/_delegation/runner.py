@@ -30,6 +30,7 @@ from deerflow_core._delegation.supervise import (
 from deerflow_core._delegation.task import Delegation
 from deerflow_core._guards.budget.spending import Spending
 from deerflow_core._host.graph import child_namespace
+from deerflow_core._host.subgraphs import subgraph_config
 from deerflow_core._host.tools import needs_loop
 
 
@@ -55,8 +56,10 @@ class Runner:
         }
         if self._callback:
             own["callbacks"] = [self._callback]
-        # A graph joins its config with its parent's by itself, and keeps its own recursion limit.
-        self._config = own if isinstance(child, PregelProtocol) else merge_configs(config, own)
+        if isinstance(child, PregelProtocol):  # A graph keeps its own recursion limit.
+            self._config = subgraph_config(child, config, own)
+        else:
+            self._config = merge_configs(config, own)
         if remembers(child) and (place := child_namespace(config, info.agent, info.id)):
             self._config["configurable"] = {
                 **config["configurable"],

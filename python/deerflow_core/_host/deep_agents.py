@@ -16,7 +16,8 @@ PROMPT_KEYS = frozenset({"memory_contents", "skills_metadata"})
 SUMMARY_KEY = "_summarization_event"
 # The state keys that belong to one agent, and that its sub-agents must not get.
 UNSHARED_KEYS = PROMPT_KEYS | {
-    *("pinned_skills", "_skill_tools_disclosed", "rubric", "_deepagents_forked_context")
+    *("pinned_skills", "_skill_tools_disclosed", "rubric", "_deepagents_forked_context"),
+    "skills_load_errors",
 }
 
 _KEY_OWNERS = {

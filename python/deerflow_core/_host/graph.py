@@ -180,19 +180,20 @@ def is_continued(config: RunnableConfig) -> bool:
     )
     if isinstance(given, Command):
         return given.resume is not None
-    first = first_checkpoint(config)
-    is_first_step = first is not None and first["configurable"]["checkpoint_id"] == checkpoint
+    is_first_step = first_checkpoint(config)["configurable"]["checkpoint_id"] == checkpoint
     # After `update_state`, no input may still start a new turn.
     return given is None and is_first_step and source == "loop"
 
 
-def first_checkpoint(config: RunnableConfig) -> RunnableConfig | None:
-    """The address of the checkpoint that this invocation loaded, if it found one."""
-    where = pregel_loop(
-        config, "the first checkpoint", lambda loop: loop._initial_checkpoint_config["configurable"]
+def first_checkpoint(config: RunnableConfig) -> RunnableConfig:
+    """The address of the checkpoint that this invocation loaded. A new thread has none there."""
+    where, checkpoint = pregel_loop(
+        config,
+        "the first checkpoint",
+        lambda loop: (loop.checkpoint_config["configurable"], loop.checkpoint_id_saved),
     )
-    address = {key: where.get(key) for key in ("thread_id", "checkpoint_ns", "checkpoint_id")}
-    return {"configurable": address} if address["checkpoint_id"] else None
+    address = {key: where.get(key) for key in ("thread_id", "checkpoint_ns")}
+    return {"configurable": address | {"checkpoint_id": checkpoint}}
 
 
 def saved_tasks(config: RunnableConfig, step: CheckpointTuple) -> list[tuple[str, PendingWrites]]:

@@ -12,6 +12,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+import features
 from deerflow_core import Dispatcher, Harness, SubAgent, compat
 from deerflow_core.compat import PIIDetectionError, PIIMiddleware
 from deerflow_core.testing import ScriptedModel, tool_call
@@ -25,6 +26,9 @@ TEXTS = {
     "mac_address": "Cards 00:1A:2B:3C:4D:b7 and 00-1a-2b-3c-4d-5e",
     "url": "See https://example.org/a?b=1 or www.example.net and example.com/path too",
 }
+# Ours does what the newest release does. Where an older one does less, the two are not compared.
+if not langchain.PIIMiddleware("ip").detector("2001:db8::8a2e:370:7334"):
+    TEXTS["ip"] = "From 203.0.113.9 now"
 
 
 def badge(text):
@@ -86,6 +90,10 @@ def test_custom_detectors(run, detector, strategy, form):
     assert seen[0] == [("human", f"卡 badge {form}")]
 
 
+@features.needs(
+    langchain.PIIMiddleware.state_schema is not langchain.AgentMiddleware.state_schema,
+    "record of the messages that PIIMiddleware has redacted",
+)
 @pytest.mark.parametrize("strategy", ["mask", "hash"])
 def test_a_replacement_is_not_replaced_again(run, strategy):
     assert_same(run, "pin 90817263", ("pin", {"detector": r"\d{4,}", "strategy": strategy}))

@@ -14,6 +14,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 from pydantic import BaseModel
 
+import features
 from deerflow_core import (
     Harness,
     PIIBlockedError,
@@ -275,6 +276,7 @@ def test_output_is_redacted_by_a_python_detector(run):
     assert reply.text == "Your badge is [REDACTED_BADGE]."
 
 
+@features.event_streams
 @pytest.mark.filterwarnings("ignore:.*is deprecated")
 def test_the_event_protocol_gets_the_reply_whole():
     agent, _ = build([lambda r: f"{seen(r, 'EMAIL')} {RUI}"], redact_output=True)
