@@ -11,6 +11,8 @@ from langchain.agents import middleware as lc
 from langgraph import channels
 from langgraph.types import interrupt
 
+from deerflow_core._host.retries import pauses_pass_tool_retries
+
 
 def needs(is_there, feature):
     return pytest.mark.skipif(not is_there, reason=f"this release has no {feature}")
@@ -37,3 +39,4 @@ edits_in_state = needs(
 conditional_approvals = needs(
     "when" in lc.InterruptOnConfig.__annotations__, "`when` for approvals"
 )
+pauses_in_retries = needs(pauses_pass_tool_retries(), "way to pause inside ToolRetryMiddleware")

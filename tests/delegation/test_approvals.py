@@ -230,7 +230,11 @@ def test_explicit_tools_may_stand_beside_outer_approvals(run):
     ("tree", "own"),
     [
         (True, False),
-        (True, {"allowed_decisions": ["edit"], "when": lambda _: False}),
+        pytest.param(
+            True,
+            {"allowed_decisions": ["edit"], "when": lambda _: False},
+            marks=features.conditional_approvals,
+        ),
         ({"allowed_decisions": ["edit"], "when": lambda _: False}, True),
         (False, True),
     ],

@@ -99,7 +99,9 @@ def test_tools_and_transformers_are_contributed():
     todo, pii = lc.TodoListMiddleware(), lc.PIIMiddleware("email", apply_to_output=True)
     fused = Dispatcher([Dispatcher([todo]), pii])
     assert fused.tools == list(todo.tools)
-    assert fused.transformers == tuple(pii.transformers) != ()
+    assert fused.transformers == tuple(getattr(pii, "transformers", ()))
+    todo.transformers = (print,)
+    assert Dispatcher([Dispatcher([todo]), pii]).transformers == (print, *fused.transformers)
 
 
 @pytest.mark.parametrize("hidden_first", [True, False])

@@ -21,6 +21,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+import features
 from deerflow_core import (
     ConfigError,
     Harness,
@@ -175,10 +176,17 @@ def test_a_denied_path_is_denied_to_a_child(run):
 
 
 ASK_TO_WRITE = FilesystemPermission(operations=["write"], paths=["/**"], mode="interrupt")
+asking_permissions = features.needs(
+    "interrupt" in str(FilesystemPermission.__annotations__["mode"]), "file permission that asks"
+)
 
 
 @pytest.mark.parametrize(
-    "approvals", [{"interrupt_on": {"bash": True}}, {"permissions": [ASK_TO_WRITE]}]
+    "approvals",
+    [
+        {"interrupt_on": {"bash": True}},
+        pytest.param({"permissions": [ASK_TO_WRITE]}, marks=asking_permissions),
+    ],
 )
 def test_approvals_that_a_child_would_escape_are_an_error(run, bash, approvals):
     model = ScriptedModel([])

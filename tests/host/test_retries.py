@@ -3,10 +3,20 @@
 import pytest
 from langchain.agents import middleware as lc
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import interrupt
 
-from deerflow_core import Harness, TokenBudgetError, TokenBudgetMiddleware, compat
-from deerflow_core._host.retries import past_retries
-from support import THREAD, build
+from deerflow_core import (
+    ConfigError,
+    Guard,
+    Harness,
+    SubAgent,
+    TokenBudgetError,
+    TokenBudgetMiddleware,
+    compat,
+)
+from deerflow_core._host.retries import past_retries, pauses_pass_tool_retries
+from deerflow_core.testing import ScriptedModel, tool_call
+from support import THREAD, build, pretend_shell, returning
 
 
 class Refusal(Exception):
@@ -75,3 +85,36 @@ def test_blocked_personal_data_passes_a_retry_as_with_langchains_class(run, cls)
     agent, _ = build([], [], [retry(), cls("email", strategy="block")])
     with pytest.raises(lc.PIIDetectionError):
         run(agent, "ana@example.com")
+
+
+def test_whether_a_bare_agent_can_pause_inside_retries_is_foreseen(run):
+    asking, retries = returning(lambda _: interrupt("Why?")), lc.ToolRetryMiddleware(max_retries=0)
+    agent, _ = build([tool_call("fetch"), "Done."], [asking], [retries])
+    assert ("__interrupt__" in run(agent)) == pauses_pass_tool_retries()
+
+
+class AsksForShell(Guard):
+    def before_tool(self, call):
+        return call.ask("Sure?") if call.name == "bash" else None
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+@pytest.mark.parametrize("is_delegated", [False, True])
+def test_a_question_inside_retries_pauses_the_run_or_is_an_error(run, is_inside, is_delegated):
+    shell, commands = pretend_shell()
+    call, retries = tool_call("bash", command="ls"), [lc.ToolRetryMiddleware(initial_delay=0)]
+    spec = SubAgent(
+        name="a", description="A", system_prompt="A", model=ScriptedModel(lambda _: call)
+    )
+    first = tool_call("task", subagent_type="a", description="Go.") if is_delegated else call
+    harness = Harness(guards=[AsksForShell()], subagents=[spec], middleware=retries * is_inside)
+    stack = [harness] if is_inside else [*retries, harness]
+    agent, _ = build([first, "Done."], [shell], stack, checkpointer=InMemorySaver())
+    if pauses_pass_tool_retries():
+        assert run(agent, config=THREAD)["__interrupt__"]
+    elif is_inside and is_delegated:  # The sub-agent has the retries too, so it is what fails.
+        assert "needs langchain 1.3.12" in run(agent, config=THREAD)["messages"][-2].text
+    else:
+        with pytest.raises(ConfigError, match=r"ToolRetryMiddleware needs langchain 1\.3\.12"):
+            run(agent, config=THREAD)
+    assert commands == []

@@ -22,7 +22,7 @@ from deerflow_core._core.state import RUN, Writes, saved
 from deerflow_core._core.steps import Steps, adrive, drive
 from deerflow_core._core.tool_call import call_tool
 from deerflow_core._core.usage import TokenUsage
-from deerflow_core._host import graph
+from deerflow_core._host import graph, retries
 
 Handler = Callable[[Any], Any]
 CallT = TypeVar("CallT", bound=Call)
@@ -98,6 +98,7 @@ class Layer:
             for part in run.parts if call.outer is None else ():
                 if isinstance(part, Stage):
                     part.tool_failed(call)
+            retries.check_pause(error)
             progress.report_failure(run, error)
             raise
         finally:

@@ -322,6 +322,7 @@ def test_an_answer_counts_even_if_a_guard_now_refuses(run, agent_of, ran, decisi
     assert [guard for guard, _ in verdicts(state)[0]].count("human") == 1
 
 
+@features.pauses_in_retries
 @pytest.mark.parametrize("place", ["in Harness", "before Harness", "in a sub-agent"])
 @pytest.mark.parametrize(
     ("decision", "amounts"),

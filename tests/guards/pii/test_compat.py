@@ -129,7 +129,7 @@ def test_the_interface_is_the_same():
         assert getattr(ours, name) == getattr(theirs, name)
     assert ours.detector(TEXTS["ip"]) == theirs.detector(TEXTS["ip"])
     for name in ("PIIDetectionError", "PIIMatch", "RedactionRule"):
-        assert getattr(compat, name) is getattr(langchain, name)
+        assert getattr(compat, name) is getattr(langchain.pii, name)
     with pytest.raises(ValueError, match="Unknown PII type: badge"):
         PIIMiddleware("badge")
     with pytest.raises(ValueError, match="Unknown redaction strategy: erase"):
