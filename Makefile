@@ -11,7 +11,7 @@ export DIR
 # Many images set this. Without bytecode, each process compiles LangChain anew, for seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-integration test-install stress lint bench wheel clean
+.PHONY: help demo test test-integration test-install test-versions stress lint bench wheel clean
 .NOTPARALLEL:
 
 help:
@@ -33,7 +33,11 @@ test-integration: ## Tests against real clients, servers and PostgreSQL
 
 test-install: wheel ## Installs the packages into clean environments, and tests them there
 	@$(PREPARE) --no-build install
-	$(BIN)/python -m pytest tests/install --capture=no $(ARGS)
+	$(BIN)/python -m pytest tests/install/test_packages.py --capture=no $(ARGS)
+
+test-versions: wheel ## The Python tests on each minor version of LangChain; ARGS="-k 1.4" for one
+	@$(PREPARE) --no-build install
+	$(BIN)/python -m pytest tests/install/test_versions.py --capture=no $(ARGS)
 
 stress: ## Minutes of tests under load; STRESS_SIZE=quick for seconds
 	@$(PREPARE) test

@@ -1,12 +1,15 @@
 """What we rely on to swap the class of a model or a summariser for a subclass."""
 
 import copy
+import re
 
 import pytest
 from langchain.agents.middleware import SummarizationMiddleware
+from langchain_core.language_models import BaseChatModel
 
 from deerflow_core import Harness, StateError
 from deerflow_core._host.subclasses import (
+    MODEL_ENTRIES,
     SUMMARY_METHODS,
     attachment_of,
     copy_as,
@@ -75,3 +78,8 @@ def test_pydantic_copies_a_private_attachment_and_never_serialises_it():
         assert attachment_of(twin) == "attached"
     assert attachment_of(original) is None
     assert "attached" not in f"{swapped!r} {swapped.model_dump()} {swapped.to_json()}"
+
+
+def test_every_way_to_call_a_chat_model_is_an_entry_or_leads_to_one():
+    calls = {name for name in vars(BaseChatModel) if re.match("a?(invoke|generate|stream)", name)}
+    assert calls - {*MODEL_ENTRIES} == {"invoke", "ainvoke", "generate_prompt", "agenerate_prompt"}

@@ -1,16 +1,20 @@
 """Tests of the packages in `dist/`, in clean environments. Run them with `make test-install`."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
 UV = (sys.executable, "-m", "uv", "--no-config")
+DEPENDENCIES = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+FLOORS = dict(re.match(r"([\w-]+)>=([\d.]+)", one).groups() for one in DEPENDENCIES)
 
 
 def output(*command, **options):
@@ -69,9 +73,24 @@ class Environment:
     def install(self, *arguments):
         self.run(*UV, "pip", "install", "--quiet", "--python", self.bin / "python", *arguments)
 
-    def version_of(self, package):
-        code = f"from importlib.metadata import version; print(version({package!r}))"
-        return self.read("python", "-c", code).strip()
+    def installed(self):
+        """The version of each package, by name."""
+        command = (*UV, "pip", "freeze", "--quiet", "--python", self.bin / "python")
+        lines = self.run(*command, stdout=subprocess.PIPE).splitlines()
+        return dict(re.split("==| @ ", line, maxsplit=1) for line in lines)
+
+    def check_suite(self, unpacked, *options):
+        """Adds the test tools, which may not move what we depend on, and runs the Python tests."""
+        versions = self.installed()
+        pins = [f"{name}=={versions[name]}" for name in FLOORS]
+        self.install("--group", f"{unpacked / 'pyproject.toml'}:test", *pins, *options)
+        print("\n" + ", ".join(pins))
+        self.run(self.bin / "python", "-m", "pytest", "--quiet", cwd=unpacked)
+
+
+@pytest.fixture
+def floors():
+    return FLOORS
 
 
 @pytest.fixture

@@ -5,17 +5,13 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-DEPENDENCIES = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-FLOORS = dict(re.match(r"([\w-]+)>=([\d.]+)", one).groups() for one in DEPENDENCIES)
-# LangChain and LangGraph set these floors, and we import from both.
-INDIRECT = ("langchain-core", "langgraph-checkpoint")
+DEERFLOW_LOCK = Path(__file__).with_name("deerflow-lock.txt")
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -30,12 +26,6 @@ def check_demo(env):
     assert "maria.silva" not in shown
     code = "from deerflow_core import _native as n; print(n.DEBUG_BUILD, n.__file__)"
     assert env.read("python", "-c", code).startswith(f"False {env.folder}")
-
-
-def check_suite(env, unpacked, pins, marks=""):
-    env.install("--group", f"{unpacked / 'pyproject.toml'}:test", *pins)
-    print("\n" + ", ".join(f"{name} {env.version_of(name)}" for name in (*FLOORS, *INDIRECT)))
-    env.run(env.bin / "python", "-m", "pytest", "--quiet", "-m", marks, cwd=unpacked)
 
 
 def test_the_wheel_is_portable_typed_and_small(wheel):
@@ -63,16 +53,27 @@ def test_python_3_13_with_the_newest_dependencies(environment, wheel, unpacked):
     env = environment("3.13")
     env.install(wheel)
     check_demo(env)
-    check_suite(env, unpacked, [f"{name}=={env.version_of(name)}" for name in FLOORS])
+    env.check_suite(unpacked)
 
 
-def test_python_3_11_with_the_oldest_dependencies(environment, wheel, unpacked):
+def test_python_3_11_with_the_oldest_dependencies(environment, wheel, unpacked, floors):
     env = environment("3.11")
-    floors = [f"{name}=={version}" for name, version in FLOORS.items()]
-    env.install("--resolution=lowest-direct", wheel, *floors, *(f"{name}>=1" for name in INDIRECT))
+    env.install(wheel, *(f"{name}=={version}" for name, version in floors.items()))
     check_demo(env)
-    pins = floors + [f"{name}=={env.version_of(name)}" for name in INDIRECT]
-    check_suite(env, unpacked, pins, "not newest_langchain")
+    env.check_suite(unpacked)
+
+
+def test_python_3_12_with_deerflows_lock_which_stays_as_it_is(environment, wheel, unpacked):
+    env = environment("3.12")
+    env.install("--no-deps", "--requirements", DEERFLOW_LOCK)
+    locked = env.installed()
+    # DeerFlow's project has this override, since it locks a websockets that LangGraph rules out.
+    overrides = env.folder / "overrides.txt"
+    overrides.write_text(f"websockets=={locked['websockets']}\n")
+    env.install("--overrides", overrides, wheel)
+    assert env.installed().items() ^ locked.items() == {("deerflow-core", wheel.as_uri())}
+    check_demo(env)
+    env.check_suite(unpacked, "--overrides", overrides, "--constraints", DEERFLOW_LOCK)
 
 
 def test_pip_installs_from_a_git_url(environment):

@@ -6,6 +6,7 @@ Unlike a wrapper, such a copy keeps all that the original can do, and passes `is
 import copy
 from typing import Any, TypeVar
 
+from langchain_core.language_models import BaseChatModel
 from pydantic import BaseModel
 
 from deerflow_core._host.names import unsupported
@@ -15,6 +16,16 @@ _BASE = "_deerflow_base"
 _ATTACHED = "_deerflow_attached"
 # The methods through which `SummarizationMiddleware` sends messages to its model.
 SUMMARY_METHODS = ("_create_summary", "_acreate_summary")
+# The methods through which a chat model takes messages. Older releases lack `stream_events`, and
+# some have a `stream_v2` pair in its place.
+MODEL_ENTRIES = (
+    *("generate", "agenerate", "stream", "astream", "astream_events"),
+    *(
+        name
+        for name in ("stream_events", "stream_v2", "astream_v2")
+        if hasattr(BaseChatModel, name)
+    ),
+)
 
 
 def subclass_of(base: type, methods: dict[str, Any]) -> type:

@@ -20,6 +20,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
+import features
 from deerflow_core import ConfigError, Dispatcher, Harness, PIIRedactionMiddleware, SubAgent
 from deerflow_core.testing import ScriptedModel, tool_call
 from pii_agents import (
@@ -193,6 +194,14 @@ async def drain(stream):
     return [item async for item in stream]
 
 
+async def older_events(model):
+    return await (await model.astream_v2(ANA))
+
+
+EVENTS = features.needs(hasattr(ScriptedModel, "stream_events"), "stream_events on a model")
+OLDER_EVENTS = features.needs(hasattr(ScriptedModel, "stream_v2"), "stream_v2 on a model")
+
+
 @pytest.mark.parametrize(
     "use",
     [
@@ -204,7 +213,9 @@ async def drain(stream):
         lambda model: asyncio.run(model.ainvoke(ANA)),
         lambda model: asyncio.run(drain(model.astream(ANA))),
         lambda model: asyncio.run(drain(model.astream_events(ANA))),
-        lambda model: model.stream_events(ANA, version="v3").output,
+        pytest.param(lambda model: model.stream_events(ANA, version="v3").output, marks=EVENTS),
+        pytest.param(lambda model: model.stream_v2(ANA).output, marks=OLDER_EVENTS),
+        pytest.param(lambda model: asyncio.run(older_events(model)), marks=OLDER_EVENTS),
         lambda model: model.bind_tools([Answer]).with_retry().invoke(ANA),
         lambda model: model.with_structured_output(Answer).invoke(ANA).to,
         lambda model: (ChatPromptTemplate([("user", "{x}")]) | model).invoke({"x": ANA}),

@@ -25,7 +25,13 @@ from deerflow_core._errors import ConfigError
 from deerflow_core._guards.pii.placeholders import Placeholders
 from deerflow_core._guards.pii.policy import Policy
 from deerflow_core._host import graph
-from deerflow_core._host.subclasses import attachment_of, copy_as, original_class, subclass_of
+from deerflow_core._host.subclasses import (
+    MODEL_ENTRIES,
+    attachment_of,
+    copy_as,
+    original_class,
+    subclass_of,
+)
 from deerflow_core._host.tool_nodes import has_hooks, tool_nodes
 
 
@@ -158,7 +164,7 @@ def _protected_class(base: type[BaseChatModel]) -> type:
     def reduce(self: BaseChatModel, protocol: object) -> tuple[Any, ...]:
         return protect, (unprotected(self), guard_of(self))
 
-    entries = ["generate", "agenerate", "stream", "astream", "stream_events", "astream_events"]
+    entries = list(MODEL_ENTRIES)
     # LangChain's own lead to those above, but a provider's may send a request of their own.
     for name in ("invoke", "ainvoke", "get_num_tokens_from_messages"):
         if getattr(base, name) is not getattr(BaseChatModel, name):
