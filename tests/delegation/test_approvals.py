@@ -9,6 +9,7 @@ from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, ValidationError
 
+import features
 from deerflow_core import (
     ConfigError,
     Dispatcher,
@@ -136,6 +137,7 @@ class Choice(BaseModel):
     number: int
 
 
+@features.answer_schemas
 @both_stacks
 def test_an_invalid_answer_can_be_given_again(run, stack):
     @tool
@@ -228,7 +230,11 @@ def test_explicit_tools_may_stand_beside_outer_approvals(run):
     ("tree", "own"),
     [
         (True, False),
-        (True, {"allowed_decisions": ["edit"], "when": lambda _: False}),
+        pytest.param(
+            True,
+            {"allowed_decisions": ["edit"], "when": lambda _: False},
+            marks=features.conditional_approvals,
+        ),
         ({"allowed_decisions": ["edit"], "when": lambda _: False}, True),
         (False, True),
     ],

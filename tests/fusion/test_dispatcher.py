@@ -23,6 +23,7 @@ from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
+import features
 from deerflow_core import ConfigError, Dispatcher
 from deerflow_core.testing import ScriptedModel, tool_call
 
@@ -98,7 +99,9 @@ def test_tools_and_transformers_are_contributed():
     todo, pii = lc.TodoListMiddleware(), lc.PIIMiddleware("email", apply_to_output=True)
     fused = Dispatcher([Dispatcher([todo]), pii])
     assert fused.tools == list(todo.tools)
-    assert fused.transformers == tuple(pii.transformers) != ()
+    assert fused.transformers == tuple(getattr(pii, "transformers", ()))
+    todo.transformers = (print,)
+    assert Dispatcher([Dispatcher([todo]), pii]).transformers == (print, *fused.transformers)
 
 
 @pytest.mark.parametrize("hidden_first", [True, False])
@@ -356,6 +359,7 @@ def test_timings_charge_each_hook_for_its_own_time_only(run, monkeypatch):
         Dispatcher([]).timings()
 
 
+@features.trace_policies
 def test_traces_show_each_member_under_its_own_policy(run):
     class Quiet(Passing, Marker):
         trace_policy = lc.TracePolicy(process_inputs=lc.omit_payload)

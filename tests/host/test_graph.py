@@ -3,13 +3,13 @@
 import operator
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
+from unittest.mock import ANY
 
 import pytest
 from langchain.agents.middleware import AgentMiddleware, AgentState
-from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import task
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
 from deerflow_core import StateError
@@ -226,7 +226,8 @@ def test_the_loop_keeps_its_input_and_the_checkpoint_that_it_loaded(run, given, 
     run(compiled, {"items": []}, CONFIG)
     paused_at = compiled.get_state(CONFIG).config
     run(compiled, given, CONFIG)
-    assert seen == [(False, None), (is_continued, paused_at)]
+    assert seen == [(False, ANY), (is_continued, paused_at)]
+    assert compiled.checkpointer.get_tuple(seen[0][1]) is None
 
 
 def test_no_input_after_update_state_is_a_new_turn(run):
@@ -245,14 +246,3 @@ class Update:
 @pytest.mark.parametrize("update", [{"items": [1]}, [("items", [1])], Update([1])])
 def test_a_command_gives_its_update_as_pairs(update):
     assert host.writes_of(Command(update=update)) == [("items", [1])]
-
-
-def test_messages_get_their_ids_in_place_before_they_are_written(run):
-    def node(state, config):
-        writes = [("messages", [AIMessage("Done.")])]
-        host.fix_message_ids(host.channels(config), writes)
-        ids.append(writes[0][1][0].id)
-        return dict(writes)
-
-    ids, builder = [], StateGraph(MessagesState).add_node(node).add_edge(START, "node")
-    assert [run(builder.compile())["messages"][-1].id] == ids

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from langchain.agents.middleware.types import (
     AgentMiddleware,
-    ModelCallResult,
     ModelRequest,
     ModelResponse,
     ToolCallRequest,
@@ -20,6 +19,7 @@ from deerflow_core._core.layer import Layer
 from deerflow_core._core.observing import ObservingLayer
 from deerflow_core._core.stage import StageFactory
 from deerflow_core._core.state import GuardState
+from deerflow_core._host.older import ModelCallResult
 
 ToolResult = ToolMessage | Command[Any]
 

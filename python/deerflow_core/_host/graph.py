@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.channels import BaseChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.types import Command
+from langgraph.types import Command, Overwrite
 
 from deerflow_core._host.names import private, unsupported
 
@@ -180,19 +180,20 @@ def is_continued(config: RunnableConfig) -> bool:
     )
     if isinstance(given, Command):
         return given.resume is not None
-    first = first_checkpoint(config)
-    is_first_step = first is not None and first["configurable"]["checkpoint_id"] == checkpoint
+    is_first_step = first_checkpoint(config)["configurable"]["checkpoint_id"] == checkpoint
     # After `update_state`, no input may still start a new turn.
     return given is None and is_first_step and source == "loop"
 
 
-def first_checkpoint(config: RunnableConfig) -> RunnableConfig | None:
-    """The address of the checkpoint that this invocation loaded, if it found one."""
-    where = pregel_loop(
-        config, "the first checkpoint", lambda loop: loop._initial_checkpoint_config["configurable"]
+def first_checkpoint(config: RunnableConfig) -> RunnableConfig:
+    """The address of the checkpoint that this invocation loaded. A new thread has none there."""
+    where, checkpoint = pregel_loop(
+        config,
+        "the first checkpoint",
+        lambda loop: (loop.checkpoint_config["configurable"], loop.checkpoint_id_saved),
     )
-    address = {key: where.get(key) for key in ("thread_id", "checkpoint_ns", "checkpoint_id")}
-    return {"configurable": address} if address["checkpoint_id"] else None
+    address = {key: where.get(key) for key in ("thread_id", "checkpoint_ns")}
+    return {"configurable": address | {"checkpoint_id": checkpoint}}
 
 
 def saved_tasks(config: RunnableConfig, step: CheckpointTuple) -> list[tuple[str, PendingWrites]]:
@@ -231,6 +232,8 @@ def writes_of(command: Command[Any]) -> PendingWrites:
     return list(command._update_as_tuples())
 
 
-def fix_message_ids(channels: Channels, writes: PendingWrites) -> None:
-    """Gives new messages their ids now, so that applying `writes` twice gives the same state."""
-    private("langgraph.pregel._messages", "ensure_message_ids")(channels, writes)
+def is_overwrite(value: Any) -> bool:
+    """Whether a write bypasses the reducer, in any of the forms that LangGraph accepts."""
+    if isinstance(value, dict):
+        return value.keys() == {OVERWRITE} or ("value" in value and value.get("type") == OVERWRITE)
+    return isinstance(value, Overwrite)
