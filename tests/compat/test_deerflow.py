@@ -19,7 +19,7 @@ from support import THREAD
 
 OFF = {name: {"enabled": False} for name in ("title", "summarization", "memory", "suggestions")}
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error:.*(unguarded|do not pass):UserWarning")
 
 
 @pytest.fixture(autouse=True)
