@@ -216,6 +216,41 @@ def test_injected_arguments_reach_a_tool(run, build):
     assert convert_to_openai_tool(offered) == convert_to_openai_tool(count)
 
 
+def test_functions_and_schemas_can_be_bound_beside_tools(run, ran):
+    def look(place: str) -> str:
+        """Looks."""
+        ran.append(place)
+        return "Seen."
+
+    script = ScriptedModel([task(), tool_call("look", place="here"), "Found.", "Done."])
+    harness = Harness(model=script)
+    think = model_node(harness.wrap_model(script).bind_tools([look, Contact]))
+    run(loop(harness.extend_state(MessagesState), think, harness.tool_node([look])))
+    assert ran == ["here"]
+    assert script.requests[0].tool_names == ["task", "read_output", "look", "Contact"]
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_a_copy_with_other_settings_uses_them(run, tools, deep):
+    harness = Harness()
+    model = harness.wrap_model(ScriptedModel([bash("ls"), hidden])).bind_tools(tools)
+    think = model_node(model.model_copy(update={"model_name": "other"}, deep=deep))
+    state = run(loop(harness.extend_state(MessagesState), think, harness.tool_node(tools)), MAIL)
+    assert state["messages"][-1].text == EMAIL
+    assert state["messages"][-1].response_metadata["model_name"] == "other"
+
+
+def test_tools_are_not_bound_again_at_each_step(run, tools):
+    class Counting(ScriptedModel):
+        def bind_tools(self, tools, **options):
+            bound.append(len(tools))
+            return super().bind_tools(tools, **options)
+
+    bound, script = [], Counting([bash("ls"), bash("id"), "Done."])
+    run(by_hand(Harness(model=script), script, tools))
+    assert bound == [1, 3]
+
+
 def test_what_cannot_be_wrapped():
     script = ScriptedModel([])
     with pytest.raises(TypeError, match="Wrap the model first"):

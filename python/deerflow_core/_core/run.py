@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import os
 import threading
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -118,7 +119,8 @@ class Run:
         if shared:
             shared.begin(nonce)
         self.saved: Saved = read_state(shared.channels if shared else channels)
-        self.shared = shared
+        # The shared state keeps this run, and its graph's channel keeps it.
+        self.shared: SharedState | None = shared and weakref.proxy(shared)
         self.task = task
         self.parent: Run | None = task.parent if task else None
         self.depth: int = self.parent.depth + 1 if self.parent else 0

@@ -139,10 +139,12 @@ class Definition:
         ]
 
 
-def tool_name(tool: Tool) -> str:
+def tool_name(tool: Tool | Callable[..., Any]) -> str:
     """The name of a tool. A provider's built-in tool may have only a type, or only one key."""
     if isinstance(tool, BaseTool):
         return tool.name
+    if not isinstance(tool, Mapping):  # A model can also be bound to a function or a class.
+        return str(getattr(tool, "__name__", ""))
     return str(tool.get("function", tool).get("name") or tool.get("type") or next(iter(tool), ""))
 
 

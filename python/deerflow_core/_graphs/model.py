@@ -55,8 +55,20 @@ def _copy(wrapping: Wrapping) -> Any:
     return copy_as(wrapping.model, _wrapped_class(original_class(wrapping.model)), wrapping)
 
 
+def _wrapping_of(model: BaseChatModel) -> Wrapping:
+    """Calls go to the plain model, which must have any settings that this copy was given since."""
+    wrapping: Wrapping | None = attachment_of(model)
+    if wrapping is None:
+        raise ConfigError("A wrapped model cannot be built anew from its fields. Wrap a new model.")
+    if vars(model).items() <= vars(wrapping.model).items():  # That one gains cached attributes.
+        return wrapping
+    plain = copy_as(model, original_class(model), None)
+    binding = plain.bind_tools(wrapping.tools, **wrapping.options) if wrapping.tools else None
+    return replace(wrapping, model=plain, binding=binding)
+
+
 def _bound(model: Any, tools: Sequence[Any], options: dict[str, Any], binding: Any) -> Any:
-    return _copy(replace(attachment_of(model), tools=tools, options=options, binding=binding))
+    return _copy(replace(_wrapping_of(model), tools=tools, options=options, binding=binding))
 
 
 @functools.cache
@@ -64,7 +76,7 @@ def _wrapped_class(base: type[BaseChatModel]) -> type:
     # Frameworks read this method's signature to learn what the provider supports.
     @functools.wraps(base.bind_tools)
     def bind_tools(self: Any, tools: Sequence[Any], *args: Any, **options: Any) -> Any:
-        wrapping: Wrapping = attachment_of(self)
+        wrapping: Wrapping = _wrapping_of(self)
         given = wrapping.without_own([t.original if isinstance(t, StandIn) else t for t in tools])
         if not options and wrapping.has_bound(given):
             return self  # A prebuilt agent binds again what it does not recognise as bound.
@@ -73,15 +85,15 @@ def _wrapped_class(base: type[BaseChatModel]) -> type:
 
     @functools.wraps(base.with_structured_output)
     def with_structured_output(self: Any, *args: Any, **options: Any) -> Any:
-        unbound = replace(attachment_of(self), tools=None, options={}, binding=None)
+        unbound = replace(_wrapping_of(self), tools=None, options={}, binding=None)
         structured = _copy(replace(unbound, is_structured=True))
         return base.with_structured_output(structured, *args, **options)
 
     def invoke(self: Any, input: Any, config: Any = None, **options: Any) -> AIMessage:
-        return drive(guarded_call(attachment_of(self), input, config, options))
+        return drive(guarded_call(_wrapping_of(self), input, config, options))
 
     async def ainvoke(self: Any, input: Any, config: Any = None, **options: Any) -> AIMessage:
-        return await adrive(guarded_call(attachment_of(self), input, config, options))
+        return await adrive(guarded_call(_wrapping_of(self), input, config, options))
 
     # The guards need the whole reply. Its tokens still reach the graph's streams as they come.
     def stream(self: Any, *args: Any, **options: Any) -> Iterator[AIMessageChunk]:
@@ -100,7 +112,7 @@ def _wrapped_class(base: type[BaseChatModel]) -> type:
         return _result(await self.ainvoke(messages, stop=stop, **_for_provider(options)))
 
     def reduce(self: Any, protocol: object) -> tuple[Any, ...]:
-        return _copy, (attachment_of(self),)
+        return _copy, (_wrapping_of(self),)
 
     methods: dict[str, Any] = {"bind_tools": bind_tools, "__reduce_ex__": reduce}
     methods |= {"with_structured_output": with_structured_output}

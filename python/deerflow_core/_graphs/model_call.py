@@ -1,5 +1,6 @@
 """One call of a wrapped model: it becomes a `ModelRequest`, and the response becomes its reply."""
 
+import inspect
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -52,6 +53,10 @@ class Wrapping:
     is_structured: bool = False
     _latest: list[tuple[list[Any], Runnable[Any, Any]]] = field(default_factory=list, init=False)
 
+    def __deepcopy__(self, memo: object) -> "Wrapping":
+        """A copy of a wrapped model still belongs to the same harness and its tool nodes."""
+        return self
+
     def without_own(self, tools: Sequence[Any]) -> list[Any]:
         return [tool for tool in tools if not any(tool is own for own in self.own_tools)]
 
@@ -66,19 +71,17 @@ class Wrapping:
         return binding
 
     def has_bound(self, tools: Sequence[Any]) -> bool:
-        return self.tools is not None and list(map(_name, tools)) == list(map(_name, self.tools))
+        return self.tools is not None and list(map(tool_name, tools)) == list(
+            map(tool_name, self.tools)
+        )
 
     def is_agents(self, tools: Sequence[Any] | None) -> bool:
         """Whether calls of these tools go to one of the harness's nodes, which can run ours too."""
-        if tools and not self.pieces.served().isdisjoint(map(_name, tools)):
+        if tools and not self.pieces.served().keys().isdisjoint(map(tool_name, tools)):
             return True
         # An agent whose only tools are handoffs and ours.
         is_bare = tools is not None and all(isinstance(tool, BaseTool) for tool in tools)
         return is_bare and bool(self.pieces.nodes)
-
-
-def _name(tool: Any) -> object:
-    return getattr(tool, "__name__", None) or tool_name(tool)
 
 
 def guarded_call(
@@ -125,9 +128,15 @@ class _Exchange:
         state = state_values(config)
         if not isinstance(state.get("messages"), list):
             state["messages"] = messages
-        tools = list(self.tools or ())
+        # Middleware and sub-agents expect the tool that a node has made of a function.
+        served = wrapping.pieces.served()
+        tools: list[Any] = [
+            served.get(tool_name(one), one) if inspect.isroutine(one) else one
+            for one in self.tools or ()
+        ]
+        self._offered = tools
         is_agents = not self._is_structured and wrapping.is_agents(self.tools)
-        taken = set(map(_name, tools))
+        taken = set(map(tool_name, tools))
         ours = [tool for tool in wrapping.harness.tools if is_agents and tool.name not in taken]
         self.request = (ModelRequest if is_agents else SideRequest)(
             model=wrapping.model,
@@ -143,7 +152,7 @@ class _Exchange:
         """Calls the provider. Unless a hook has changed the tools, the user's binding is used."""
         # Even in a closing turn, a structured response has to come as the call that is forced.
         choice = self._choice if self._is_structured else request.tool_choice
-        tools, model = self.tools or (), self._binding
+        tools, model = self._offered, self._binding
         is_same = len(tools) == len(request.tools) and all(map(operator.is_, tools, request.tools))
         if not (is_same and choice is self._choice and request.model is self._wrapping.model):
             options = self._options | ({} if choice is None else {"tool_choice": choice})

@@ -1,5 +1,6 @@
 """Keeps track of the pieces that a harness has handed out, and names any that a graph lacks."""
 
+import inspect
 import warnings
 import weakref
 from collections.abc import Iterable, Sequence
@@ -13,6 +14,7 @@ from langgraph.prebuilt import ToolNode
 
 from deerflow_core._core.shared_state import SharedState
 from deerflow_core._core.state import RUN, saved
+from deerflow_core._delegation.specs import tool_name
 from deerflow_core._errors import ConfigError
 from deerflow_core._fusion.members import Member
 from deerflow_core._graphs.tool_node import GuardedToolNode, StandIn
@@ -34,9 +36,9 @@ class Pieces:
     def __reduce__(self) -> tuple[Any, ...]:
         return Pieces, ()
 
-    def served(self) -> set[str]:
-        """The names of the user's tools that this harness's tool nodes run."""
-        return {name for node in list(self.nodes) for name in node.user_tools}
+    def served(self) -> dict[str, BaseTool]:
+        """The user's tools that this harness's tool nodes run, by name."""
+        return {name: tool for node in list(self.nodes) for name, tool in node.user_tools.items()}
 
     def check_at_model(self, config: RunnableConfig, tools: Sequence[Any], delegates: bool) -> None:
         """Raises unless every tool that the model can call in this graph will be guarded."""
@@ -59,8 +61,8 @@ class Pieces:
                     "the harness that wraps the model."
                 )
         served = self.served()
-        runnable = (one for one in tools if isinstance(one, BaseTool) and not is_handoff(one))
-        if unserved := [tool.name for tool in runnable if tool.name not in served]:
+        runnable = [tool_name(one) for one in tools if _can_run(one)]
+        if unserved := [name for name in runnable if name not in served]:
             raise ConfigError(
                 f"The model is offered tools that no harness.tool_node runs: "
                 f"{', '.join(unserved)}. Run them with harness.tool_node(tools). If nothing is to "
@@ -92,6 +94,11 @@ class Pieces:
 
     def _is_bare(self, tool: BaseTool) -> bool:
         return tool.node not in self.nodes if isinstance(tool, StandIn) else not is_handoff(tool)
+
+
+def _can_run(tool: object) -> bool:
+    """Unlike a schema, a tool or a function is there to be run by some node."""
+    return inspect.isroutine(tool) or (isinstance(tool, BaseTool) and not is_handoff(tool))
 
 
 def _state_of(config: RunnableConfig, piece: str) -> SharedState:
