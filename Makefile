@@ -25,7 +25,7 @@ demo: ## Guarded agents survey DIR (default: here), with no key or network
 test: ## The Rust and Python tests
 	@$(PREPARE) test
 	cargo test --quiet
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto $(ARGS)
 
 test-integration: ## Tests against real clients, servers and PostgreSQL
 	@$(PREPARE) integration

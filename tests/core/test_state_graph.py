@@ -4,7 +4,6 @@ import re
 
 import pytest
 from langchain.agents.middleware import ModelRequest, ModelResponse
-from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
@@ -18,20 +17,14 @@ from deerflow_core import (
     ToolOutputMiddleware,
 )
 from deerflow_core.testing import ScriptedModel, tool_call
+from own_graphs import EMAIL, shell_tool
 
-EMAIL = "maria.keller@fastmail.com"
 THREAD = {"configurable": {"thread_id": "1"}}
 
 
 @pytest.fixture
 def bash(ran):
-    @tool
-    def bash(command: str) -> str:
-        """Runs a command."""
-        ran.append(command)
-        return "".join(f"line {n}: {EMAIL}\n" for n in range(2000 if command == "cat" else 1))
-
-    return bash
+    return shell_tool(ran)
 
 
 def graph(state, call_model, tools, guard=None):

@@ -1,8 +1,10 @@
 """`extend_state`: schemas, forged input, nodes that fail, branches and subgraphs."""
 
+import json
 import operator
 import random
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
@@ -174,6 +176,19 @@ def test_a_node_that_stops_after_its_model_call_runs_again(run, how):
         state = run(agent, Command(resume="Yes."), THREAD) if how == "pauses" else state
     assert state["messages"][-1].text == "Hello."
     assert RunReport.from_state(state).total_tokens == 22
+
+
+def test_notes_of_version_1_are_read(run):
+    agent = steps(Harness(), lambda state: interrupt("?") and None, checkpointer=InMemorySaver())
+    run(agent, MAIL, THREAD)
+    notes = (Path(__file__).parents[1] / "fixtures/shared-state-notes-v1.json").read_text()
+    for index, note in enumerate(json.loads(notes)):
+        place = agent.get_state(THREAD).config
+        agent.checkpointer.put_writes(place, [("__return__", note)], f"note-{index}")
+    report = RunReport.from_state(run(agent, Command(resume="Yes."), THREAD))
+    assert report.total_tokens == 11
+    stored = agent.checkpointer.get_tuple(THREAD).checkpoint["channel_values"]
+    assert EMAIL in str(stored["deerflow_private"]["values"])
 
 
 def test_a_replayed_step_does_not_count_the_other_branch(run):

@@ -85,7 +85,7 @@ class Environment:
         pins = [f"{name}=={versions[name]}" for name in FLOORS]
         self.install("--group", f"{unpacked / 'pyproject.toml'}:test", *pins, *options)
         print("\n" + ", ".join(pins))
-        self.run(self.bin / "python", "-m", "pytest", "--quiet", cwd=unpacked)
+        self.run(self.bin / "python", "-m", "pytest", "--quiet", "-n", "auto", cwd=unpacked)
 
 
 @pytest.fixture

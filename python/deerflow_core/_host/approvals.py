@@ -4,7 +4,6 @@ Guards depend on the first two, so both are verified in each run that has such a
 """
 
 import dataclasses
-import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
@@ -21,6 +20,7 @@ from langgraph.types import interrupt
 
 from deerflow_core._errors import ConfigError
 from deerflow_core._host.graph import Channels, graph_nodes
+from deerflow_core._host.invocation import hook_owner
 from deerflow_core._host.names import own_state_keys, too_old, unsupported
 
 # The private state key under which a reviewer's edit waits for the middleware's tool hook.
@@ -96,12 +96,7 @@ def node_middleware(config: RunnableConfig, channels: Channels) -> Iterator[Any]
     # give it no state key.
     if not any(name.endswith(".after_model") for name in channels):
         return
-    owners = {}
-    for name, node in graph_nodes(config).items():
-        hook = getattr(node, "func", None) or getattr(node, "afunc", None)
-        owners[name] = getattr(
-            hook and inspect.unwrap(hook, stop=inspect.ismethod), "__self__", None
-        )
+    owners = {name: hook_owner(node) for name, node in graph_nodes(config).items()}
     # `create_agent` gives a hook's node a name such as "Middleware.after_model".
     lost = [name for name, owner in owners.items() if "." in name and owner is None]
     # The tool node has an owner too, which says nothing about whether hooks' owners can be found.

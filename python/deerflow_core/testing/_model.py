@@ -18,6 +18,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from pydantic import ConfigDict, PrivateAttr
 
+from deerflow_core._core.results import as_chunk, edited
 from deerflow_core._engines.tokens import TokenCounter
 from deerflow_core.testing._structured import reply_parser
 from deerflow_core.testing._tools import as_bound, as_given, name_of
@@ -250,17 +251,5 @@ def _chunks(result: ChatResult) -> Iterator[ChatGenerationChunk]:
     content = message.content
     for piece in re.findall(r"(?s).{1,4}", content) if isinstance(content, str) else [content]:
         yield ChatGenerationChunk(message=AIMessageChunk(content=piece, id=message.id))
-    calls: list[Any] = [{**call, "args": json.dumps(call["args"])} for call in message.tool_calls]
-    last = AIMessageChunk(
-        content="" if isinstance(content, str) else [],
-        id=message.id,
-        tool_call_chunks=[
-            {"name": call["name"], "args": call["args"], "id": call["id"], "index": index}
-            for index, call in enumerate([*calls, *message.invalid_tool_calls])
-        ],
-        additional_kwargs=message.additional_kwargs,
-        response_metadata=message.response_metadata,
-        usage_metadata=message.usage_metadata,
-        chunk_position="last",
-    )
+    last = as_chunk(edited(message, content="" if isinstance(content, str) else []))
     yield ChatGenerationChunk(message=last)
