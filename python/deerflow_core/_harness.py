@@ -182,7 +182,8 @@ class Harness(Dispatcher):
             raise TypeError(
                 "tool_node takes a list of tools. Put hooks of your own in Harness(middleware=...)."
             )
-        node = GuardedToolNode(self, tools, self._own_tools(), self._pieces.check_at_tools, options)
+        check, observes = self._pieces.check_at_tools, self.mode == "observe"
+        node = GuardedToolNode(self, tools, self._own_tools(), check, options, observes=observes)
         self._pieces.nodes.add(node)
         return node
 

@@ -166,15 +166,24 @@ def test_observing(run, configure, tools, ran):
     assert (report.guards["observe"], len(report.tasks)) == ({"would_refuse": 1}, 1)
 
 
-def test_one_warning_names_the_model_calls_that_are_not_covered(run, configure, tools):
-    configure({"suggestions": {"enabled": False}, "title": {"enabled": True}})
+@pytest.mark.parametrize(("title_model", "named"), [("small", "titles, "), (None, "")])
+def test_one_warning_names_the_calls_that_are_not_covered(
+    run, configure, tools, title_model, named
+):
+    configure({"suggestions": {"enabled": False}, "title": {"model_name": title_model}})
     agent = lead(ScriptedModel([delegate(), "Found.", "Done.", "Again."]), tools)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         run(agent)
         run(agent)
     (warning,) = (str(one.message) for one in caught if one.category is UserWarning)
-    assert "titles, summaries, memory do not" in warning
+    assert f"calls for {named}summaries, memory do not" in warning
+
+
+def test_a_section_under_the_name_of_the_package_is_an_error(configure):
+    configure({"deerflow-core": {"mode": "observe"}})
+    with pytest.raises(ConfigError, match="must be called deerflow_core"):
+        DeerFlowHarness()
 
 
 def test_a_loaded_deerflow_is_asked_for_its_config(monkeypatch):

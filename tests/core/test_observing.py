@@ -275,3 +275,25 @@ def test_a_config_file_sets_the_mode(tmp_path):
     file.write_text("mode: obsreve\n")
     with pytest.raises(ConfigError, match="Did you mean 'observe'"):
         Harness.from_config(file)
+
+
+@pytest.mark.parametrize(
+    ("answers", "commands"),
+    [
+        ([{"type": "reject"}], []),
+        (["What?", {"type": "reject"}], []),
+        ([{"type": "approve"}], ["git reset --hard"]),
+        ([{"type": "edit", "edited_action": {"args": {"command": "ls"}}}], ["ls"]),
+    ],
+)
+def test_the_answer_to_a_question_from_before_holds(run, ran, answers, commands):
+    saver = InMemorySaver()
+
+    def deploy(script, mode):
+        harness = Harness(mode=mode, shell_guard=ShellGuardMiddleware(on_warn="ask"))
+        return build(script, [shell_tool(ran)], [harness], checkpointer=saver)[0]
+
+    run(deploy([bash("git reset --hard")], "enforce"), config=THREAD)
+    for answer in answers:
+        state = run(deploy(["Done."], "observe"), Command(resume=answer), THREAD)
+    assert (ran, state["messages"][-1].text) == (commands, "Done.")

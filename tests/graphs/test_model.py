@@ -257,3 +257,17 @@ def test_what_cannot_be_wrapped():
         Harness().wrap_model(script.with_structured_output(Contact))
     with pytest.raises(ConfigError, match="another Harness"):
         Harness().wrap_model(Harness().wrap_model(script))
+
+
+def test_a_routers_structured_call_adds_nothing_to_the_history(run):
+    class Route(BaseModel):
+        to: str
+
+    harness = Harness()
+    router = harness.wrap_model(ScriptedModel([tool_call("Route", to="x")]))
+
+    def route(state):
+        router.with_structured_output(Route).invoke(state["messages"])
+
+    graph = StateGraph(harness.extend_state(MessagesState)).add_node(route)
+    assert len(run(graph.add_edge(START, "route").compile())["messages"]) == 1

@@ -9,9 +9,11 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
+from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph, add_messages
-from langgraph.types import Command, RetryPolicy, interrupt
+from langgraph.types import CachePolicy, Command, RetryPolicy, interrupt
+from langgraph_supervisor import create_handoff_tool
 from pydantic import BaseModel
 
 from deerflow_core import Harness, RunReport, TokenBudgetMiddleware
@@ -291,3 +293,20 @@ def test_a_graph_of_the_users_own_can_be_a_compiled_sub_agent(run, build, tools,
     assert report.total_tokens == 224
     assert [receipt.tool_name for receipt in report.receipts] == ["bash", "task"]
     report.receipts.verify()
+
+
+def test_a_node_cache_holds_nothing_of_ours(run):
+    harness, cache = Harness(), InMemoryCache()
+    node = model_node(harness.wrap_model(ScriptedModel(lambda request: "Hi.")))
+    graph = StateGraph(harness.extend_state(MessagesState))
+    graph.add_node("think", node, cache_policy=CachePolicy()).add_edge(START, "think")
+    run(graph.compile(cache=cache), MAIL)
+    assert "Hi." in str(cache._cache)
+    assert "deerflow_private" not in str(cache._cache)
+
+
+def test_a_sub_agent_does_not_inherit_a_handoff(run, tools):
+    helper = ScriptedModel(["Found."])
+    given = [*tools, create_handoff_tool(agent_name="idle")]
+    run(supervisor(Harness(model=helper), ScriptedModel([task(), "Done."]), given))
+    assert helper.requests[0].tool_names == ["bash", "read_output"]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from types import GeneratorType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from langchain.agents.middleware.types import ModelRequest, ToolCallRequest
 from langchain_core.messages import ToolMessage
@@ -16,12 +16,13 @@ from deerflow_core._core.events import GuardActed
 from deerflow_core._core.faults import OBSERVER, log_fault, note_stop
 from deerflow_core._core.layer import Handler, Layer
 from deerflow_core._core.model_call import book_usage, decide
-from deerflow_core._core.reviews import settle
+from deerflow_core._core.reviews import Reviews, settle
 from deerflow_core._core.run import LayerState
 from deerflow_core._core.state import PRIVATE
 from deerflow_core._core.steps import Handle, Steps
 from deerflow_core._core.tool_call import pass_outwards, receive, rewrite
 from deerflow_core._host import approvals
+from deerflow_core._host.node import may_have_paused
 
 
 def _observe_model(
@@ -64,6 +65,7 @@ def _observe_tool(call: ToolCall, handler: Handler) -> Steps[Any]:
     request, stages = call.request, _TolerantStages(call)
     if call.roles == SETUP_ONLY:
         return (yield Handle(handler, request))
+    request, refusal = _as_answered(call) if may_have_paused(call.config) else (request, None)
     with _without_trace(call):
         if call.run.has_approvals:
             rewrite(call, approvals.as_reviewed(request, results.calls_of_turn(request)))
@@ -78,7 +80,7 @@ def _observe_tool(call: ToolCall, handler: Handler) -> Steps[Any]:
             call.report(OBSERVER, "would_refuse" if is_refused else "would_ask")
     result = None
     try:
-        result = yield Handle(handler, request)
+        result = yield _Refusal(refusal) if refusal else Handle(handler, request)
     except Exception as error:
         if isinstance(error, GraphBubbleUp):
             raise
@@ -97,6 +99,33 @@ def _observe_tool(call: ToolCall, handler: Handler) -> Steps[Any]:
     finally:
         call.error = None  # Its traceback refers to this call.
     return result
+
+
+def _as_answered(call: ToolCall) -> tuple[ToolCallRequest, ToolMessage | None]:
+    """A person's answer holds, if a guard asked for it while the harness was still enforcing."""
+    reviews, request = Reviews(call), call.request
+    new_args: Any = reviews.arguments_shown()
+    while True:
+        if new_args is not None:
+            request = request.override(tool_call={**request.tool_call, "args": new_args})
+            rewrite(call, request)
+        if (new_args := reviews.decide(request, [])) is None:
+            return request, None
+        if isinstance(new_args, Refuse):
+            call.is_refused = True
+            return request, results.refusal(request.tool_call, new_args.text)
+
+
+class _Refusal(NamedTuple):
+    """The effect that stands in for a call which a person has rejected."""
+
+    message: ToolMessage
+
+    def run(self) -> ToolMessage:
+        return self.message
+
+    async def arun(self) -> ToolMessage:
+        return self.message
 
 
 class ObservingLayer(Layer):
@@ -123,7 +152,7 @@ def _despite_faults(
     try:
         while True:
             effect = advance(outcome)
-            is_the_call = isinstance(effect, Handle) and effect.func is handler
+            is_the_call = isinstance(effect, _Refusal) or getattr(effect, "func", None) is handler
             try:
                 advance, outcome = steps.send, (yield effect)
                 ended += [outcome] * is_the_call
@@ -132,6 +161,8 @@ def _despite_faults(
                 failed += [error] * is_the_call
     except StopIteration as end:
         return end.value
+    except GraphBubbleUp:
+        raise
     except Exception as error:
         if not failed or error is not failed[0]:
             log_fault(None, error)

@@ -16,11 +16,17 @@ from deerflow_core._core.migrations import unstored_question
 from deerflow_core._core.run import Part, Run
 from deerflow_core._core.state import VERSION, Record, checked
 from deerflow_core._host import approvals
+from deerflow_core._host.graph import checkpointer
 from deerflow_core._host.node import RunningNode, forget_callers_answer
+from deerflow_core._host.tool_nodes import runs_several_calls
 
 _HOW_TO_ANSWER = (
     'Answer with one decision: {"type": "approve"}, {"type": "reject"}, or {"type": "edit", '
     '"edited_action": {"args": {...}}}.'
+)
+_ONE_AT_A_TIME = (
+    "This call was not run. It needs a person's approval, and only one call of a reply can get "
+    "that here. Make it again, alone."
 )
 
 
@@ -69,7 +75,8 @@ class Reviews:
         """Returns a refusal, the edited arguments, or `None` if the call may go on."""
         waiting = questions
         while answer := self._next_answer(request, waiting):
-            self._call.report("human", answer.outcome)
+            if answer.outcome != "refuse":
+                self._call.report("human", answer.outcome)
             if answer.effect is not None:
                 settle(questions, answer.outcome)
                 return answer.effect
@@ -79,8 +86,10 @@ class Reviews:
 
     def _next_answer(self, request: ToolCallRequest, waiting: Sequence[Ask]) -> _Answer | None:
         if self._answers_used == len(self._answers):
-            question = self._stored(len(self._answers)) or self._store(request, waiting)
-            if not question:
+            question = self._stored(len(self._answers))
+            if waiting and not question and not self._may_ask():
+                return _Answer([], "refuse", Refuse(_ONE_AT_A_TIME))
+            if not (question := question or self._store(request, waiting)):
                 return None
             outcome, effect = self._ask(request, question)
             if question["name"] == request.tool_call["name"] or isinstance(effect, Refuse):
@@ -89,6 +98,13 @@ class Reviews:
                 self._answers.append(_Answer([], outcome, None))
         self._answers_used += 1
         return self._answers[self._answers_used - 1]
+
+    def _may_ask(self) -> bool:
+        """Calls that share a node could take each other's answers, so only the first may ask."""
+        if not (checkpointer(self._call.config) and runs_several_calls(self._call.config)):
+            return True
+        asker = {"version": VERSION, "call": self._call.id}
+        return checked("A note of who asks", self._node.first_note("asker", asker)) == asker
 
     def _stored(self, number: int) -> Record:
         return checked("A stored question", self._node.note_before_pause(f"{self._name}:{number}"))

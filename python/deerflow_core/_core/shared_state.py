@@ -150,7 +150,8 @@ class SharedState:
         """A resumed node makes all its calls again, and a finished task then reports again."""
         if lines := own.get(RECEIPTS, {}).get("+lines"):
             known = self.channels[RECEIPTS].value.get("lines", ())
-            own[RECEIPTS]["+lines"] = [line for line in lines if line not in known]
+            # The task's own receipt would be new, but is tied to those of its sub-agent.
+            own[RECEIPTS]["+lines"] = lines if set(lines).isdisjoint(known) else []
         if tasks := own.get(RUN, {}).get("+tasks"):
             ids = {task["id"] for task in self.channels[RUN].value.get("tasks", ())}
             own[RUN]["+tasks"] = [task for task in tasks if task["id"] not in ids]

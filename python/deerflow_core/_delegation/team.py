@@ -13,6 +13,7 @@ from deerflow_core._core.state import PRIVATE, saved
 from deerflow_core._core.steps import PerStep
 from deerflow_core._delegation.specs import Definition, Tool, tool_name
 from deerflow_core._host.agent_factory import request_that_reports_tools
+from deerflow_core._host.tool_nodes import is_handoff
 from deerflow_core._native import Supervisor
 
 # A provider's tool with one of these may hold a secret, so it stays out of checkpoints and streams.
@@ -60,7 +61,10 @@ class Team(Part):
             step.writes.record(PRIVATE)["offered"] = self._entries[1]
 
     def inherited_tools(self, registered: Sequence[BaseTool]) -> list[Tool]:
-        """The offered tools that the lead has registered, and those that its provider runs."""
+        """The offered tools that the lead has registered, and those that its provider runs.
+
+        A handoff is left out, since a sub-agent cannot route its lead's graph.
+        """
         known = {tool.name: tool for tool in registered}
         entries = self._saved_offer if self.offered is None else self.offered
         tools: list[Tool] = []
@@ -69,7 +73,7 @@ class Team(Part):
             tool = known.get(entry if isinstance(entry, str) else tool_name(entry))
             if tool is None and isinstance(entry, dict):
                 tools.append(entry)
-            elif tool is not None and not isinstance(tool, OwnTool):
+            elif tool is not None and not (isinstance(tool, OwnTool) or is_handoff(tool)):
                 tools.append(tool)
         return tools
 

@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 
 from deerflow_core import _native
 
-# A cache of tool schemas. Its key is the class that LangChain makes for a tool's arguments, which
-# is made anew when the tool changes. An entry is dropped together with that class.
-_SCHEMAS: WeakKeyDictionary[type, tuple[object, dict[str, Any]]] = WeakKeyDictionary()
+# A cache of tool schemas, by the class of a tool's arguments and then by the tool's name. An entry
+# is dropped together with that class.
+_SCHEMAS: WeakKeyDictionary[type, dict[str, tuple[object, dict[str, Any]]]] = WeakKeyDictionary()
 
 
 class TokenCounter(_native.TokenCounter):
@@ -70,13 +70,14 @@ class TokenCounter(_native.TokenCounter):
 def _schema(tool: Any) -> object:
     if isinstance(tool, dict):
         return tool
-    arguments = getattr(tool, "tool_call_schema", None)
+    # Older LangChain releases build `tool_call_schema` anew each time that it is read.
+    arguments = getattr(tool, "args_schema", None) or getattr(tool, "tool_call_schema", None)
     if not isinstance(arguments, type):
         return _convert(tool)
-    version = (tool.name, tool.description, repr(tool.metadata))
-    cached = _SCHEMAS.get(arguments)
+    version, by_name = (tool.description, repr(tool.metadata)), _SCHEMAS.setdefault(arguments, {})
+    cached = by_name.get(tool.name)
     if cached is None or cached[0] != version:
-        cached = _SCHEMAS[arguments] = (version, _convert(tool))
+        cached = by_name[tool.name] = (version, _convert(tool))
     return cached[1]
 
 

@@ -4,6 +4,7 @@ import inspect
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse
@@ -174,7 +175,9 @@ class _Exchange:
         """The message for the node. What else the hooks have returned goes into the state."""
         commands: list[Any] = []
         response = take_commands(result, commands)
-        *_, reply = (message for message in response.result if isinstance(message, AIMessage))
+        reply = last = [message for message in response.result if isinstance(message, AIMessage)][
+            -1
+        ]
         if self._is_structured and reply.response_metadata.get(STAND_IN):
             raise TokenBudgetError(
                 f"A guard stopped the run before a structured reply. {reply.text}"
@@ -183,7 +186,8 @@ class _Exchange:
             fields = reply.additional_kwargs | {"parsed": response.structured_response}
             reply = results.edited(reply, additional_kwargs=fields)
         writes = [write for command in commands for write in graph.writes_of(command)]
-        if rewritten := [m for m in response.result if m.id and m.id != reply.id]:
+        # A hook puts the history's messages that it has rewritten ahead of the reply.
+        if rewritten := list(takewhile(lambda message: message is not last, response.result)):
             writes.append(("messages", rewritten))
         if writes and (channels := graph.channels(self._config)):
 

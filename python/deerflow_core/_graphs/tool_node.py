@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware.types import ToolCallRequest
@@ -14,7 +15,9 @@ from langgraph.types import Command
 from deerflow_core._core.stage import Middleware
 from deerflow_core._core.steps import Either, Handle, Steps, adrive, drive
 from deerflow_core._errors import ConfigError
-from deerflow_core._host.tool_nodes import single_call, state_values
+from deerflow_core._graphs.parallel_calls import ParallelCalls, as_own_task
+from deerflow_core._host import graph
+from deerflow_core._host.tool_nodes import calls_in, single_call, state_values
 
 Check = Callable[[RunnableConfig], None]
 
@@ -26,6 +29,7 @@ class GuardedToolNode(ToolNode):
         own_tools: The harness's tools, which are added unless one of `tools` has the same name.
         check: Raises if the running graph lacks one of the other pieces.
         options: Those of `ToolNode`.
+        observes: Whether the node must pause and resume exactly as a plain one does.
     """
 
     def __init__(
@@ -35,26 +39,42 @@ class GuardedToolNode(ToolNode):
         own_tools: Sequence[BaseTool],
         check: Check,
         options: dict[str, Any],
+        *,
+        observes: bool,
     ) -> None:
         self.harness = harness
+        self._observes = observes
         self.user_tools = ToolNode(tools).tools_by_name
         self._check = check
         self._key: str = options.get("messages_key", "messages")
         real = {tool.name: tool for tool in own_tools} | self.user_tools
         options = options | {
-            "wrap_tool_call": lambda request, run: drive(self._guarded(request, run)),
-            "awrap_tool_call": lambda request, run: adrive(self._guarded(request, run)),
+            "wrap_tool_call": lambda call, run: drive(as_own_task(call, self._guarded(call, run))),
+            "awrap_tool_call": lambda call, run: adrive(
+                as_own_task(call, self._guarded(call, run))
+            ),
         }
         self._real = ToolNode(list(real.values()), **options)
         super().__init__([StandIn.of(tool, self) for tool in real.values()], **options)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        self._check(ensure_config(config))
-        return self._real.invoke(input, config, **kwargs)
+        return drive(self._step(input, config, kwargs))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        self._check(ensure_config(config))
-        return await self._real.ainvoke(input, config, **kwargs)
+        return await adrive(self._step(input, config, kwargs))
+
+    def _step(self, input: Any, given: RunnableConfig | None, kwargs: dict[str, Any]) -> Steps[Any]:
+        def invoke(config: RunnableConfig | None) -> Steps[Any]:
+            forms = (partial(one, **kwargs) for one in (self._real.invoke, self._real.ainvoke))
+            return (yield Either(*forms, input, config))
+
+        self._check(config := ensure_config(given))
+        if graph.checkpointer(config) is None or len(calls := calls_in(self, input)) < 2:
+            return invoke(given)
+        parallel = ParallelCalls(config, calls)
+        if parallel.began_undivided or (self._observes and not parallel.has_begun):
+            return invoke(given)
+        return parallel.run(invoke)
 
     def call_alone(self, call: dict[str, Any], config: RunnableConfig) -> Steps[Any]:
         """Makes one call for another node, and returns what a tool would."""

@@ -10,6 +10,8 @@ from typing import Any
 from deerflow_core._support import yaml_file
 
 SECTION = "deerflow_core"
+# The package's name. DeerFlow accepts any section, so these settings would be ignored.
+_MISSPELT = "deerflow-core"
 # In a sub-agent, DeerFlow adds the values of these state keys to a request after our hooks.
 PROMPT_KEYS = frozenset({"summary_text", "delegations", "skill_context"})
 # The sections of the features that call a model by themselves, with the thread's text.
@@ -33,17 +35,20 @@ def settings() -> tuple[yaml_file.Section, list[str]]:
         root = yaml_file.load(path)
     else:
         config = module.get_app_config()
-        values = {
-            name: {"enabled": _is_enabled(getattr(config, name, None))} for name in _SIDE_CALLS
-        }
-        values[SECTION] = getattr(config, SECTION, None) or {}
+        values = {name: _switches(getattr(config, name, None)) for name in _SIDE_CALLS}
+        values |= {name: getattr(config, name, None) or {} for name in (SECTION, _MISSPELT)}
         root = yaml_file.parse(json.dumps(values, default=str, ensure_ascii=False), path)
+    if root.section(_MISSPELT):
+        raise root.error(_MISSPELT, f"this section must be called {SECTION}")
     switches = {name: root.section(name).boolean("enabled", True) for name in _SIDE_CALLS}
+    # Without a model of its own, a title is cut from the user's message.
+    switches["title"] &= root.section("title").value("model_name") is not None
     return root.section(SECTION), [_SIDE_CALLS[name] for name, is_on in switches.items() if is_on]
 
 
-def _is_enabled(section: Any) -> bool:
-    return bool(getattr(section, "enabled", True))
+def _switches(section: Any) -> dict[str, Any]:
+    is_enabled = bool(getattr(section, "enabled", True))
+    return {"enabled": is_enabled, "model_name": getattr(section, "model_name", None)}
 
 
 def task_outcome(fields: Mapping[str, Any]) -> tuple[str, str | None, str | None]:

@@ -24,6 +24,9 @@ _BRANCH = "branch:"
 # How the names of LangGraph's own channels start.
 OWN_PREFIXES = ("__", _BRANCH, "join:")
 
+# A config key, followed by the id of a `CallTask`. It has the namespaces of that node's open calls.
+SIBLINGS = "__deerflow_siblings:"
+
 _SENDS = "__pregel_tasks"
 
 
@@ -128,7 +131,9 @@ def checkpointer(config: RunnableConfig) -> BaseCheckpointSaver[Any] | None:
 def step_tasks(config: RunnableConfig) -> list[tuple[str, PendingWrites]]:
     """The namespace of each task of the running step, and its writes if it has finished."""
     tasks = pregel_loop(config, "the step's tasks", lambda loop: list(loop.tasks.values()))
-    return [(one.config["configurable"]["checkpoint_ns"], list(one.writes)) for one in tasks]
+    found = [(one.config["configurable"]["checkpoint_ns"], list(one.writes)) for one in tasks]
+    own = config["configurable"]
+    return found + [(place, []) for place in own.get(SIBLINGS + own["__pregel_task_id"], ())]
 
 
 def current_checkpoint(config: RunnableConfig) -> str | None:

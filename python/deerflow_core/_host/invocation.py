@@ -1,5 +1,7 @@
 """One invocation of a graph, reached through the private object that runs it."""
 
+import copy
+import dataclasses
 import inspect
 import sys
 import uuid
@@ -59,6 +61,12 @@ class Invocation:
             return True
         return given is None or (isinstance(given, Command) and given.resume is not None)
 
+    @property
+    def is_replaying(self) -> bool:
+        """Whether the caller has named a checkpoint, in order to run its step anew."""
+        is_answer = isinstance(self._loop.input, Command) and self._loop.input.resume is not None
+        return bool(self._loop.config["configurable"].get("checkpoint_id")) and not is_answer
+
     def pending_nodes(self) -> list[str]:
         """The nodes that the loaded checkpoint was to run next, whether or not they still exist."""
         values, versions = (
@@ -93,9 +101,7 @@ class Invocation:
 
     def notes(self, name: str) -> list[Any]:
         """The notes of earlier attempts at the loaded step, unless the caller is replaying it."""
-        where = self._loop.config["configurable"]
-        is_answer = isinstance(self._loop.input, Command) and self._loop.input.resume is not None
-        if where.get("checkpoint_id") and not is_answer:
+        if self.is_replaying:
             return []
         found = (value for _, key, value in self._loop.checkpoint_pending_writes if key == _RETURN)
         return [value[name] for value in found if isinstance(value, dict) and name in value]
@@ -119,8 +125,11 @@ class Invocation:
 def _end_step(reference: Callable[[], Any]) -> None:
     loop = reference()
     waiting, tasks = vars(loop)[_LATE_WRITERS], list(loop.tasks.values())
+    # The task's own list may be on its way to a node cache, which other threads read.
+    last = tasks[-1] = dataclasses.replace(tasks[-1], writes=copy.copy(tasks[-1].writes))
+    loop.tasks[last.id] = last
     while waiting:
-        tasks[-1].writes.extend(waiting.pop(0)([w for task in tasks for w in task.writes]))
+        last.writes.extend(waiting.pop(0)([w for task in tasks for w in task.writes]))
     type(loop).after_tick(loop)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import threading
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,8 +23,16 @@ _INTERRUPT = "__interrupt__"
 _ERROR = "__error__"
 # LangGraph stores a write to this key, and applies it to no channel.
 _FILLER = "__no_writes__"
-_COUNTERS = ("interrupt_counter", "call_counter", "subgraph_counter")
+COUNTERS = ("interrupt_counter", "call_counter", "subgraph_counter")
+# A config key, followed by the id of a `CallTask`. It has the questions that it last asked.
+QUESTIONS = "__deerflow_questions:"
 _NUMBERS_INTERRUPTS = hasattr(types, "_interrupt_id")
+_CLAIMS = threading.Lock()
+
+
+def interrupt_id(namespace: str, answered: int) -> str:
+    """The id that newer releases give a task's question after so many answers."""
+    return Interrupt.from_ns(None, f"{namespace}|{answered}" if answered else namespace).id
 
 
 def as_node(function: Callable[..., Any] | None, afunction: Callable[..., Any] | None) -> Any:
@@ -135,7 +144,9 @@ class RunningNode:
         self._id: str = self._config["__pregel_task_id"]
         self._pad = self._config["__pregel_scratchpad"]
         self._pending: list[tuple[str, str, Any]] = loop.checkpoint_pending_writes[:]
-        self._counters = [getattr(self._pad, name) for name in _COUNTERS]
+        if questions := self._config.get(QUESTIONS + self._id):
+            self._pending.append((self._id, _INTERRUPT, questions))
+        self._counters = [getattr(self._pad, name) for name in COUNTERS]
         self.counts()
         self._stale = self._answered = False
         self._has_asked = False  # Whether a part that has ended asked a question.
@@ -182,6 +193,15 @@ class RunningNode:
         """That note, or None if there is none or the node has not been paused."""
         notes = self._written(self._note_id(name), _RETURN)
         return notes[-1] if notes and self._written(self._id, _INTERRUPT) else None
+
+    def first_note(self, name: str, note: Any) -> Any:
+        """Stores `note` unless the node has one of this name. Returns the one that stands."""
+        with _CLAIMS:
+            self._pending = self._loop.checkpoint_pending_writes[:]
+            if earlier := self._written(self._note_id(name), _RETURN):
+                return earlier[0]
+            self.leave_named_note(name, note)
+        return note
 
     def collect_answers(self) -> int:
         """Takes the caller's new answer, as `interrupt` would. Returns how many the node has."""
@@ -239,9 +259,7 @@ class RunningNode:
                 question.id = self._interrupt_id(len(self._pad.resume))
 
     def _interrupt_id(self, answered: int) -> str:
-        """The id that newer releases give the node's question after so many answers."""
-        place = self._config["checkpoint_ns"]
-        return Interrupt.from_ns(None, f"{place}|{answered}" if answered else place).id
+        return interrupt_id(self._config["checkpoint_ns"], answered)
 
     def skip_parts(self, counts: Sequence[int]) -> None:
         """Carries on from the end of the part for which `end_part` returned `counts`."""

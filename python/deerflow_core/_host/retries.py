@@ -50,7 +50,7 @@ def _raise_in_place_of(is_notice: Callable[[object], bool], error: Exception) ->
         return
 
     def raise_or_write(writes: Sequence[tuple[str, Any]]) -> None:
-        lists = (value for key, value in writes if key == "messages" and isinstance(value, list))
+        lists = (value for _, value in writes if isinstance(value, list))
         if any(is_notice(message) for messages in lists for message in messages):
             raise error
         write(writes)

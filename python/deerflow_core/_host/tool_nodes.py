@@ -3,22 +3,47 @@
 from collections.abc import Iterator
 from typing import Any
 
+from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 
-from deerflow_core._host.graph import OWN_PREFIXES, channels, graph_nodes
+from deerflow_core._host.graph import OWN_PREFIXES, channels, graph_nodes, pregel_loop
+from deerflow_core._host.names import unsupported
 
 
 def tool_nodes(config: RunnableConfig) -> Iterator[tuple[str, ToolNode]]:
     """Each with the name of its node, also if it has been given retries or fallbacks."""
     for name, runnable in graph_nodes(config).items():
-        while isinstance(runnable, RunnableBindingBase | RunnableWithFallbacks):
-            is_binding = isinstance(runnable, RunnableBindingBase)
-            runnable = runnable.bound if is_binding else runnable.runnable  # type: ignore[union-attr]
-        if isinstance(runnable, ToolNode):
-            yield name, runnable
+        if (node := _inside(runnable)) is not None:
+            yield name, node
+
+
+def _inside(runnable: Any) -> ToolNode | None:
+    while isinstance(runnable, RunnableBindingBase | RunnableWithFallbacks):
+        runnable = (
+            runnable.bound if isinstance(runnable, RunnableBindingBase) else runnable.runnable
+        )
+    return runnable if isinstance(runnable, ToolNode) else None
+
+
+def calls_in(node: ToolNode, given: Any) -> list[ToolCall]:
+    """The calls that `node` makes for this input."""
+    if not hasattr(node, "_parse_input"):
+        raise unsupported("the calls of a ToolNode", "langgraph-prebuilt")
+    return node._parse_input(given)[0]
+
+
+def runs_several_calls(config: RunnableConfig) -> bool:
+    """Whether the running task is a `ToolNode` whose calls share its answers to interrupts."""
+    task = pregel_loop(
+        config,
+        "the running task",
+        lambda loop: loop.tasks.get(config["configurable"]["__pregel_task_id"]),
+    )
+    node = task and _inside(graph_nodes(config).get(task.name))
+    return node is not None and len(calls_in(node, task.input)) > 1
 
 
 def has_hooks(node: ToolNode) -> bool:

@@ -7,7 +7,11 @@ import re
 from typing import Annotated
 
 import pytest
-from langchain.agents.middleware import AgentState, SummarizationMiddleware
+from langchain.agents.middleware import (
+    AgentState,
+    HumanInTheLoopMiddleware,
+    SummarizationMiddleware,
+)
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -133,6 +137,16 @@ def test_reasoning_that_was_signed_for_the_redacted_history_is_dropped(run, rest
     run(agent, MAIL, THREAD)
     restore(agent, THREAD)
     assert agent.get_state(THREAD).values["messages"][-1].content == ["Done."]
+
+
+def test_a_pause_in_a_node_that_has_gone_is_not_lost(run, restore, ran):
+    tools, saver = [shell_tool(ran)], InMemorySaver()
+    harness = Harness(middleware=[HumanInTheLoopMiddleware({"bash": True})])
+    old, _ = build([bash("ls")], tools, [harness], checkpointer=saver)
+    run(old, MAIL, THREAD)
+    with pytest.raises(StateError, match="paused in a node that this graph does not have"):
+        restore(build([], tools, checkpointer=saver)[0], THREAD)
+    assert old.get_state(THREAD).interrupts
 
 
 def test_what_cannot_be_restored(run, restore, ran):
