@@ -222,7 +222,7 @@ FAULTS = {
     the_summariser_keeps_another_model: "summariser",
     streams_use_another_handler: "streams",
     callbacks_hear_of_no_model: "budget_of_a_compiled_graph",
-    pending_writes_are_lost: "fused_hooks own_subgraph",
+    pending_writes_are_lost: "fused_hooks own_subgraph own_parallel_calls",
     steps_end_by_another_method: "own_graph",
     channels_are_loaded_from_further_away: "own_graph moved_approval",
     checkpoints_lose_private_state: "checkpoint",

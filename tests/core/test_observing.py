@@ -297,3 +297,13 @@ def test_the_answer_to_a_question_from_before_holds(run, ran, answers, commands)
     for answer in answers:
         state = run(deploy(["Done."], "observe"), Command(resume=answer), THREAD)
     assert (ran, state["messages"][-1].text) == (commands, "Done.")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_guard_beside_the_observer_asks_once(run, ran, order):
+    stack = [Harness(mode="observe", shell_guard=False), ShellGuardMiddleware(on_warn="ask")]
+    script = [bash("git reset --hard"), "Done."]
+    agent, _ = build(script, [shell_tool(ran)], stack[::order], checkpointer=InMemorySaver())
+    run(agent, config=THREAD)
+    state = run(agent, Command(resume={"type": "approve"}), THREAD)
+    assert (ran, state["messages"][-1].text) == (["git reset --hard"], "Done.")

@@ -40,6 +40,15 @@ def own_subgraph(probe: Probe) -> None:
     expect("the receipts and the tokens", _totals(state), (2, 330))
 
 
+@check("In a graph of your own, each of a reply's calls gets its own answer and runs once.")
+def own_parallel_calls(probe: Probe) -> None:
+    commands = ["ls", "git reset --hard a", "git reset --hard b"]
+    harness = probe.harness(shell_guard=ShellGuardMiddleware(on_warn="ask"))
+    graph = _agent(probe, harness, ScriptedModel([shell(*commands), "Done."]), probe.saver)
+    probe.resume(graph, probe.resume(graph, probe.run(graph), {"type": "reject"}), APPROVE)
+    expect("the calls that ran", probe.ran, [commands[0], commands[2]])
+
+
 def _agent(probe: Probe, harness: Harness, model: ScriptedModel, saver: Any) -> Any:
     guarded = harness.wrap_model(model).bind_tools(probe.tools)
     think = (lambda state: state["messages"]) | guarded | (lambda reply: {"messages": [reply]})
