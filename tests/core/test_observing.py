@@ -7,6 +7,7 @@ import random
 
 import pytest
 from langchain.agents.middleware import (
+    AgentMiddleware,
     HumanInTheLoopMiddleware,
     SummarizationMiddleware,
     ToolRetryMiddleware,
@@ -35,6 +36,14 @@ from own_graphs import BUILDERS, EMAIL, MAIL, bash, shell_tool
 from support import THREAD, build
 
 COMMANDS = ["ls", "ls", "ls", "cat", "rm -rf /", "git reset --hard", "mail [EMAIL_abcdefgh]"]
+
+
+class PassesOn(AgentMiddleware):
+    def wrap_tool_call(self, request, handler):
+        return handler(request)
+
+    async def awrap_tool_call(self, request, handler):
+        return await handler(request)
 
 
 class Strict(Guard):
@@ -286,11 +295,15 @@ def test_a_config_file_sets_the_mode(tmp_path):
         ([{"type": "edit", "edited_action": {"args": {"command": "ls"}}}], ["ls"]),
     ],
 )
-def test_the_answer_to_a_question_from_before_holds(run, ran, answers, commands):
+@pytest.mark.parametrize("has_middleware", [None, "enforce", "observe"])
+def test_the_answer_to_a_question_from_before_holds(run, ran, answers, commands, has_middleware):
     saver = InMemorySaver()
 
     def deploy(script, mode):
-        harness = Harness(mode=mode, shell_guard=ShellGuardMiddleware(on_warn="ask"))
+        own = [PassesOn()] * (mode == has_middleware)
+        harness = Harness(
+            mode=mode, shell_guard=ShellGuardMiddleware(on_warn="ask"), middleware=own
+        )
         return build(script, [shell_tool(ran)], [harness], checkpointer=saver)[0]
 
     run(deploy([bash("git reset --hard")], "enforce"), config=THREAD)

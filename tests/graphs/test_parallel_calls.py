@@ -10,6 +10,7 @@ import pytest
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import task as graph_task
 from langgraph.graph import MessagesState
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
@@ -180,6 +181,44 @@ def test_a_node_of_the_users_that_pauses_after_a_task(run, tools):
     receipts = RunReport.from_state(run(agent, Command(resume="Yes."), THREAD)).receipts
     assert [receipt.tool_name for receipt in receipts] == ["bash", "task"]
     receipts.verify()
+
+
+@pytest.mark.parametrize("size", [1, 2, 4])
+def test_a_node_of_the_users_that_makes_its_calls_in_batches(run, tools, ran, size):
+    harness, commands = Harness(guards=[Asks()]), [f"send {n}" for n in range(4)]
+    node, model = harness.tool_node(tools), ScriptedModel([list(map(bash, commands)), "End."])
+
+    def act(state):
+        calls = state["messages"][-1].tool_calls
+        outputs = [node.invoke(calls[at : at + size]) for at in range(0, 4, size)]
+        interrupt({"args": {"command": "review"}})
+        return {"messages": [message for output in outputs for message in output["messages"]]}
+
+    think = model_node(harness.wrap_model(model).bind_tools(tools))
+    agent = loop(harness.extend_state(MessagesState), think, act, checkpointer=InMemorySaver())
+    state = run(agent, config=THREAD)
+    for expected in [*commands, "review"]:
+        assert asked(state) == [expected]
+        state = run(agent, Command(resume=APPROVE), THREAD)
+    assert (ran, state["messages"][-1].text) == (commands, "End.")
+
+
+def test_tools_that_start_langgraphs_tasks(run):
+    @tool
+    def bash(command: str) -> str:
+        """Hands its work to a task."""
+        return graph_task(lambda: command.upper())().result()
+
+    async def abash(command):
+        return await graph_task(lambda: command.upper())()
+
+    bash.coroutine = abash
+    calls = [tool_call("bash", command=command) for command in ("send a", "send b")]
+    agent = deploy([calls, "End."], [bash], InMemorySaver())
+    run(agent, config=THREAD)
+    run(agent, Command(resume=APPROVE), THREAD)
+    state = run(agent, Command(resume=APPROVE), THREAD)
+    assert [message.text for message in state["messages"][2:4]] == ["SEND A", "SEND B"]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,11 +1,17 @@
 """A graph that is run from inside another gets its parent's config, its own and ours."""
 
+import pytest
+from langchain.agents import create_agent
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
+from deerflow_core import Harness, ShellGuardMiddleware
 from deerflow_core._host.subgraphs import subgraph_config
+from deerflow_core.testing import ScriptedModel
+from own_graphs import bash, shell_tool, task
+from support import THREAD, build
 
 NAMES = ("parent", "bound", "own")
 
@@ -60,3 +66,21 @@ def test_the_childs_question_pauses_its_parent(run):
     parent = nested(lambda state: {"messages": [interrupt("Why?")]}, configs)
     assert run(parent, config=configs["parent"])["__interrupt__"][0].value == "Why?"
     assert run(parent, Command(resume="So."), configs["parent"])["messages"][-1].text == "So."
+
+
+@pytest.mark.parametrize("kind", ["spec", "compiled", "remembering"])
+def test_a_sub_agent_that_resumes_does_not_repeat_a_finished_call(run, ran, kind):
+    tools, asks = [shell_tool(ran)], ShellGuardMiddleware(on_warn="ask")
+    commands = ["ls", "git reset --hard a", "git reset --hard b"]
+    model = ScriptedModel([list(map(bash, commands)), "Done."])
+    spec = {"name": "general-purpose", "description": "Works.", "model": model}
+    if kind != "spec":
+        remembers = kind == "remembering" or None
+        del spec["model"]
+        spec["runnable"] = create_agent(model, tools, middleware=[asks], checkpointer=remembers)
+    harness = Harness(subagents=[spec], shell_guard=asks)
+    agent, _ = build([task(), "End."], tools, [harness], checkpointer=InMemorySaver())
+    state = run(agent, config=THREAD)
+    while questions := state.get("__interrupt__"):
+        state = run(agent, Command(resume={questions[0].id: {"type": "approve"}}), THREAD)
+    assert sorted(ran) == sorted(commands)

@@ -24,6 +24,9 @@ from deerflow_core._core.tool_call import pass_outwards, receive, rewrite
 from deerflow_core._host import approvals
 from deerflow_core._host.node import may_have_paused
 
+# This is more than a call passes even if every guard is a layer by itself.
+_MOST_LAYERS = 16
+
 
 def _observe_model(
     call: ModelCall, state: LayerState, notice_names: Collection[str | None], handler: Handler
@@ -65,7 +68,7 @@ def _observe_tool(call: ToolCall, handler: Handler) -> Steps[Any]:
     request, stages = call.request, _TolerantStages(call)
     if call.roles == SETUP_ONLY:
         return (yield Handle(handler, request))
-    request, refusal = _as_answered(call) if may_have_paused(call.config) else (request, None)
+    request, refusal = _as_answered(call)
     with _without_trace(call):
         if call.run.has_approvals:
             rewrite(call, approvals.as_reviewed(request, results.calls_of_turn(request)))
@@ -103,17 +106,19 @@ def _observe_tool(call: ToolCall, handler: Handler) -> Steps[Any]:
 
 def _as_answered(call: ToolCall) -> tuple[ToolCallRequest, ToolMessage | None]:
     """A person's answer holds, if a guard asked for it while the harness was still enforcing."""
-    reviews, request = Reviews(call), call.request
-    new_args: Any = reviews.arguments_shown()
-    while True:
-        if new_args is not None:
-            request = request.override(tool_call={**request.tool_call, "args": new_args})
-            rewrite(call, request)
-        if (new_args := reviews.decide(request, [])) is None:
-            return request, None
-        if isinstance(new_args, Refuse):
+    if call.run.saved.run.get("mode") == "observe" or not may_have_paused(call.config):
+        return call.request, None
+    # The deployment that asked may have had other layers.
+    for reviews in [Reviews(call, depth) for depth in range(1, _MOST_LAYERS + 1)]:
+        answer = reviews.arguments_shown() or reviews.decide(call.request, [])
+        while isinstance(answer, dict):
+            changed: Any = {**call.request.tool_call, "args": answer}
+            rewrite(call, call.request.override(tool_call=changed))
+            answer = reviews.decide(call.request, [])
+        if answer is not None:
             call.is_refused = True
-            return request, results.refusal(request.tool_call, new_args.text)
+            return call.request, results.refusal(call.request.tool_call, answer.text)
+    return call.request, None
 
 
 class _Refusal(NamedTuple):

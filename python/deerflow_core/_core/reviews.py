@@ -18,7 +18,7 @@ from deerflow_core._core.state import VERSION, Record, checked
 from deerflow_core._host import approvals
 from deerflow_core._host.graph import checkpointer
 from deerflow_core._host.node import RunningNode, forget_callers_answer
-from deerflow_core._host.tool_nodes import runs_several_calls
+from deerflow_core._host.tool_nodes import calls_of_running_node
 
 _HOW_TO_ANSWER = (
     'Answer with one decision: {"type": "approve"}, {"type": "reject"}, or {"type": "edit", '
@@ -49,12 +49,16 @@ class _Answers(Part):
 
 
 class Reviews:
-    """The questions that one layer puts about one attempt at a call, in order."""
+    """The questions that one layer puts about one attempt at a call, in order.
 
-    def __init__(self, call: ToolCall) -> None:
+    Args:
+        depth: That layer's place, counted from the outside. By default it is the call's own.
+    """
+
+    def __init__(self, call: ToolCall, depth: int | None = None) -> None:
         self._call = call
         self._node = RunningNode(call.config)
-        name = f"question:{call.id}:{len(list(call.layers()))}"
+        name = f"question:{call.id}:{depth or len(list(call.layers()))}"
         written = repr(call.request.tool_call)
         known = call.run.part(_Answers)
         self._pause = known.pauses.setdefault(call.step_id, self._node.open_interrupt())
@@ -101,7 +105,8 @@ class Reviews:
 
     def _may_ask(self) -> bool:
         """Calls that share a node could take each other's answers, so only the first may ask."""
-        if not (checkpointer(self._call.config) and runs_several_calls(self._call.config)):
+        config = self._call.config
+        if checkpointer(config) is None or calls_of_running_node(config) in (None, 1):
             return True
         asker = {"version": VERSION, "call": self._call.id}
         return checked("A note of who asks", self._node.first_note("asker", asker)) == asker

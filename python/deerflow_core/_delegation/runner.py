@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import merge_configs
+from langchain_core.runnables.config import merge_configs, var_child_runnable_config
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 from langgraph.pregel.remote import RemoteGraph
@@ -30,7 +30,7 @@ from deerflow_core._delegation.supervise import (
 from deerflow_core._delegation.task import Delegation
 from deerflow_core._guards.budget.spending import Spending
 from deerflow_core._host.graph import child_namespace
-from deerflow_core._host.subgraphs import subgraph_config
+from deerflow_core._host.subgraphs import keeping_finished_calls, subgraph_config
 from deerflow_core._host.tools import needs_loop
 
 
@@ -43,7 +43,7 @@ class Runner:
         self._given = dict(task.given)
         self._callback = None if task.is_guarded else UsageCallback(task)
         self._announced: set[object] = set()
-        config, info = task.config, task.info
+        config, info = keeping_finished_calls(task.config), task.info
         own: RunnableConfig = {
             "run_name": info.agent,
             "tags": [f"subagent:{info.agent}"],
@@ -95,6 +95,8 @@ class Runner:
     def _follow(self, *, asynchronous: bool) -> Steps[Any]:
         task, child = self._task, self._child
         CURRENT_TASK.set(task)  # This thread or asyncio task has a context of its own.
+        if inherited := var_child_runnable_config.get():
+            var_child_runnable_config.set(keeping_finished_calls(inherited))
         yield from task.emit(TaskStarted(task.info))
         if not isinstance(child, Pregel):
             task.check()

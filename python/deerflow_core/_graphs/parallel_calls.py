@@ -23,7 +23,7 @@ from deerflow_core._host import graph
 from deerflow_core._host.call_tasks import CallTask, end_call
 from deerflow_core._host.invocation import enclosing
 from deerflow_core._host.node import RunningNode, forget_callers_answer
-from deerflow_core._host.tool_nodes import runs_several_calls
+from deerflow_core._host.tool_nodes import calls_of_running_node
 
 _KEY = "__deerflow_parallel_calls"
 
@@ -56,7 +56,7 @@ class ParallelCalls:
     def began_undivided(self) -> bool:
         """Whether the step paused as one task, before the graph had guards that enforce."""
         has_paused = self._node.open_interrupt()[0] is not None
-        return has_paused and not self.has_begun and runs_several_calls(self._config)
+        return has_paused and not self.has_begun and bool(calls_of_running_node(self._config))
 
     def run(self, invoke: Callable[[RunnableConfig], Steps[Any]]) -> Steps[Any]:
         """Runs the node, whose hook must pass each call to `as_own_task`."""
@@ -71,6 +71,8 @@ class ParallelCalls:
             self._shown = first.id
             self._save()
             raise GraphInterrupt(first.questions)
+        if self.has_begun and self._unfinished:  # A node of the user's own may yet pause again.
+            self._save()
         if writes := [write for task in self._tasks for write in task.writes]:
             graph.send(self._config, writes)
         return output
@@ -117,7 +119,9 @@ class ParallelCalls:
             else {"answers": task.answers, "questions": task.questions}
             for task in self._tasks
         }
-        self._node.leave_note({"version": VERSION, "shown": self._shown, "calls": calls})
+        RunningNode(self._config).leave_note(
+            {"version": VERSION, "shown": self._shown, "calls": calls}
+        )
         if any(task.has_taken_answer for task in self._tasks):
             forget_callers_answer(self._config)
 

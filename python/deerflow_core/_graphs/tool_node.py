@@ -17,7 +17,12 @@ from deerflow_core._core.steps import Either, Handle, Steps, adrive, drive
 from deerflow_core._errors import ConfigError
 from deerflow_core._graphs.parallel_calls import ParallelCalls, as_own_task
 from deerflow_core._host import graph
-from deerflow_core._host.tool_nodes import calls_in, single_call, state_values
+from deerflow_core._host.tool_nodes import (
+    calls_in,
+    calls_of_running_node,
+    single_call,
+    state_values,
+)
 
 Check = Callable[[RunnableConfig], None]
 
@@ -69,7 +74,10 @@ class GuardedToolNode(ToolNode):
             return (yield Either(*forms, input, config))
 
         self._check(config := ensure_config(given))
-        if graph.checkpointer(config) is None or len(calls := calls_in(self, input)) < 2:
+        if graph.checkpointer(config) is None or not (calls := calls_in(self, input)):
+            return invoke(given)
+        # A node of the user's own may make further calls, or ask questions itself.
+        if len(calls) == 1 and calls_of_running_node(config) is not None:
             return invoke(given)
         parallel = ParallelCalls(config, calls)
         if parallel.began_undivided or (self._observes and not parallel.has_begun):

@@ -6,7 +6,9 @@ run side by side in one node count in any order, so one could take the answer me
 
 import dataclasses
 import uuid
+import weakref
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -61,7 +63,7 @@ class CallTask:
         pad = dataclasses.replace(
             self._pad, resume=answers, get_null_resume=callers_answer, **counters
         )
-        return self._node | {
+        own: dict[str, Any] = self._node | {
             "checkpoint_ns": self.namespace,
             "__pregel_task_id": self.id,
             "__pregel_scratchpad": pad,
@@ -69,6 +71,14 @@ class CallTask:
             QUESTIONS + self.id: self.questions,
             SIBLINGS + self.id: [one.namespace for one in unfinished],
         }
+        # A tool may start LangGraph's `task`s, which are numbered within the task that starts them.
+        call = own["__pregel_call"]
+        parent = call.args[0]()
+        self._task = dataclasses.replace(
+            parent, id=self.id, config={**parent.config, "configurable": own}
+        )
+        own["__pregel_call"] = partial(call.func, weakref.ref(self._task), **call.keywords)
+        return own
 
     def _write(self, writes: Sequence[tuple[str, Any]]) -> None:
         for key, value in writes:

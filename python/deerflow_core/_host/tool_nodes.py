@@ -35,15 +35,15 @@ def calls_in(node: ToolNode, given: Any) -> list[ToolCall]:
     return node._parse_input(given)[0]
 
 
-def runs_several_calls(config: RunnableConfig) -> bool:
-    """Whether the running task is a `ToolNode` whose calls share its answers to interrupts."""
+def calls_of_running_node(config: RunnableConfig) -> int | None:
+    """How many calls the running task makes, or `None` if its node is not a `ToolNode`."""
     task = pregel_loop(
         config,
         "the running task",
         lambda loop: loop.tasks.get(config["configurable"]["__pregel_task_id"]),
     )
     node = task and _inside(graph_nodes(config).get(task.name))
-    return node is not None and len(calls_in(node, task.input)) > 1
+    return None if node is None else len(calls_in(node, task.input))
 
 
 def has_hooks(node: ToolNode) -> bool:

@@ -39,6 +39,16 @@ def approval_in_a_sub_agent(probe: Probe) -> None:
     expect("the receipts and the tokens", (len(report.receipts), report.total_tokens), (3, 550))
 
 
+@check("A sub-agent that pauses at one call of a reply does not repeat the others.")
+def parallel_calls_in_a_sub_agent(probe: Probe) -> None:
+    commands = ["ls", "git reset --hard"]
+    model = ScriptedModel([delegate(), shell(*commands), "Done.", "Done."])
+    asks = ShellGuardMiddleware(on_warn="ask")
+    agent = probe.agent(model, probe.harness(model=model, shell_guard=asks))
+    probe.resume(agent, probe.run(agent), APPROVE)
+    expect("the calls that ran", probe.ran, commands)
+
+
 @check("Delegation is no way round an approval outside Harness.")
 def approval_outside_the_harness(probe: Probe) -> None:
     _delegate_past(probe, HumanInTheLoopMiddleware({"bash": True}))
