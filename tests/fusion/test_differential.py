@@ -262,7 +262,8 @@ class World:
 
     def play(self, fused):
         saver = InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=None))
-        config = {"configurable": {"thread_id": "1"}}
+        # With a delta channel, LangGraph 1.2.9 deadlocks if unsaved checkpoints fill its threads.
+        config = {"configurable": {"thread_id": "1"}, "max_concurrency": 1000}
         dice = self.dice("caller")
         options = {"durability": dice.choice(["sync", "async", "exit"])}
         stack = self.stack()
