@@ -4,8 +4,7 @@ import inspect
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
-from typing import Any
+from typing import Any, cast
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
@@ -175,9 +174,9 @@ class _Exchange:
         """The message for the node. What else the hooks have returned goes into the state."""
         commands: list[Any] = []
         response = take_commands(result, commands)
-        reply = last = [message for message in response.result if isinstance(message, AIMessage)][
-            -1
-        ]
+        at = max(n for n, message in enumerate(response.result) if isinstance(message, AIMessage))
+        # A hook puts the history's messages that it has rewritten ahead of the reply.
+        rewritten, reply = response.result[:at], cast(AIMessage, response.result[at])
         if self._is_structured and reply.response_metadata.get(STAND_IN):
             raise TokenBudgetError(
                 f"A guard stopped the run before a structured reply. {reply.text}"
@@ -186,8 +185,7 @@ class _Exchange:
             fields = reply.additional_kwargs | {"parsed": response.structured_response}
             reply = results.edited(reply, additional_kwargs=fields)
         writes = [write for command in commands for write in graph.writes_of(command)]
-        # A hook puts the history's messages that it has rewritten ahead of the reply.
-        if rewritten := list(takewhile(lambda message: message is not last, response.result)):
+        if rewritten:
             writes.append(("messages", rewritten))
         if writes and (channels := graph.channels(self._config)):
 

@@ -50,7 +50,7 @@ class ParallelCalls:
         self.has_begun = bool(notes)
         if notes and not next(enclosing(config))[0].is_replaying:
             self._load(notes[-1])
-        self._unfinished = [task for task in self._tasks if task.id not in self._results]
+        self._unfinished = [task.namespace for task in self._tasks if task.id not in self._results]
 
     @property
     def began_undivided(self) -> bool:

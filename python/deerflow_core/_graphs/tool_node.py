@@ -53,11 +53,13 @@ class GuardedToolNode(ToolNode):
         self._check = check
         self._key: str = options.get("messages_key", "messages")
         real = {tool.name: tool for tool in own_tools} | self.user_tools
+
+        def steps(request: ToolCallRequest, run: Callable[[Any], Any]) -> Steps[Any]:
+            return as_own_task(request, self._guarded(request, run))
+
         options = options | {
-            "wrap_tool_call": lambda call, run: drive(as_own_task(call, self._guarded(call, run))),
-            "awrap_tool_call": lambda call, run: adrive(
-                as_own_task(call, self._guarded(call, run))
-            ),
+            "wrap_tool_call": lambda request, run: drive(steps(request, run)),
+            "awrap_tool_call": lambda request, run: adrive(steps(request, run)),
         }
         self._real = ToolNode(list(real.values()), **options)
         super().__init__([StandIn.of(tool, self) for tool in real.values()], **options)

@@ -14,12 +14,9 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Interrupt
 
-from deerflow_core._host.graph import SIBLINGS, PendingWrites
+from deerflow_core._host.graph import RESUME, RETURN, SIBLINGS, PendingWrites
 from deerflow_core._host.names import unsupported
 from deerflow_core._host.node import COUNTERS, QUESTIONS, interrupt_id
-
-_RESUME = "__resume__"
-_RESULT = "__return__"
 
 
 class CallTask:
@@ -47,8 +44,12 @@ class CallTask:
         self.writes: PendingWrites = []
         self.has_taken_answer = False
 
-    def configurable(self, *, was_shown: bool, unfinished: Sequence["CallTask"]) -> dict[str, Any]:
-        """What the call is to run with. It gets a new answer only if its question `was_shown`."""
+    def configurable(self, *, was_shown: bool, unfinished: Sequence[str]) -> dict[str, Any]:
+        """What the call is to run with. It gets a new answer only if its question `was_shown`.
+
+        Args:
+            unfinished: The namespaces of the node's calls that have no result yet.
+        """
         answers, by_id = self.answers[:], self._node.get("__pregel_resume_map") or {}
         # Older releases give all of a task's questions the first id.
         own_ids = (interrupt_id(self.namespace, count) for count in (len(answers), 0))
@@ -69,7 +70,7 @@ class CallTask:
             "__pregel_scratchpad": pad,
             "__pregel_send": self._write,
             QUESTIONS + self.id: self.questions,
-            SIBLINGS + self.id: [one.namespace for one in unfinished],
+            SIBLINGS + self.id: unfinished,
         }
         # A tool may start LangGraph's `task`s, which are numbered within the task that starts them.
         call = own["__pregel_call"]
@@ -82,12 +83,12 @@ class CallTask:
 
     def _write(self, writes: Sequence[tuple[str, Any]]) -> None:
         for key, value in writes:
-            if key == _RESUME:
+            if key == RESUME:
                 self.answers = value[:]
-            elif key != _RESULT:
+            elif key != RETURN:
                 self.writes.append((key, value))
 
 
 def end_call(config: RunnableConfig, result: Any) -> None:
     """Shows a call's result to its writer, as a node would. Some wait for that, or check it."""
-    config["configurable"]["__pregel_send"]([(_RESULT, [result])])
+    config["configurable"]["__pregel_send"]([(RETURN, [result])])

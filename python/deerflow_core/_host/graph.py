@@ -20,6 +20,10 @@ PendingWrites = list[tuple[str, Any]]
 
 # The key of a dict that stands for an `Overwrite`, which not every serializer takes.
 OVERWRITE = "__overwrite__"
+# The keys under which a task's questions, answers and result are stored beside a checkpoint.
+INTERRUPT = "__interrupt__"
+RESUME = "__resume__"
+RETURN = "__return__"
 _BRANCH = "branch:"
 # How the names of LangGraph's own channels start.
 OWN_PREFIXES = ("__", _BRANCH, "join:")
@@ -174,6 +178,11 @@ def sent_since(config: RunnableConfig, key: str) -> bool:
     """Whether tasks were sent or taken in the step that last wrote `key`, or after it."""
     versions = _versions(config)
     return _SENDS in versions and key in versions and bool(versions[_SENDS] >= versions[key])
+
+
+def is_answer(given: object) -> bool:
+    """Whether a graph's input answers an interrupt."""
+    return isinstance(given, Command) and given.resume is not None
 
 
 def is_continued(config: RunnableConfig) -> bool:

@@ -12,13 +12,17 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
-from langgraph.types import Command
 
-from deerflow_core._host.graph import Channels, PendingWrites, pregel_loop
+from deerflow_core._host.graph import (
+    INTERRUPT,
+    RETURN,
+    Channels,
+    PendingWrites,
+    is_answer,
+    pregel_loop,
+)
 from deerflow_core._host.names import unsupported
 
-_RETURN = "__return__"
-_INTERRUPT = "__interrupt__"
 _TRIGGER = "branch:to:"
 _LATE_WRITERS = "_deerflow_late_writers"
 _ENTRIES = ("__enter__", "__aenter__")
@@ -59,13 +63,13 @@ class Invocation:
         given = self._loop.input
         if self._loop.config["configurable"].get("__pregel_resuming"):
             return True
-        return given is None or (isinstance(given, Command) and given.resume is not None)
+        return given is None or is_answer(given)
 
     @property
     def is_replaying(self) -> bool:
         """Whether the caller has named a checkpoint, in order to run its step anew."""
-        is_answer = isinstance(self._loop.input, Command) and self._loop.input.resume is not None
-        return bool(self._loop.config["configurable"].get("checkpoint_id")) and not is_answer
+        named = self._loop.config["configurable"].get("checkpoint_id")
+        return bool(named) and not is_answer(self._loop.input)
 
     def pending_nodes(self) -> list[str]:
         """The nodes that the loaded checkpoint was to run next, whether or not they still exist."""
@@ -80,7 +84,7 @@ class Invocation:
     def questions(self) -> list[Any]:
         """The values of the interrupts with which the loaded checkpoint's step has paused."""
         writes = self._loop.checkpoint_pending_writes
-        return [one.value for _, key, many in writes if key == _INTERRUPT for one in many]
+        return [one.value for _, key, many in writes if key == INTERRUPT for one in many]
 
     def nodes(self) -> dict[str, Any]:
         """The runnable of each node, by name."""
@@ -97,13 +101,13 @@ class Invocation:
     def leave_note(self, name: str, note: Any) -> None:
         """Stores `note` beside the running step's checkpoint, where no state or stream shows it."""
         if self._loop.checkpointer is not None:
-            self._loop.put_writes(str(uuid.uuid4()), [(_RETURN, {name: note})])
+            self._loop.put_writes(str(uuid.uuid4()), [(RETURN, {name: note})])
 
     def notes(self, name: str) -> list[Any]:
         """The notes of earlier attempts at the loaded step, unless the caller is replaying it."""
         if self.is_replaying:
             return []
-        found = (value for _, key, value in self._loop.checkpoint_pending_writes if key == _RETURN)
+        found = (value for _, key, value in self._loop.checkpoint_pending_writes if key == RETURN)
         return [value[name] for value in found if isinstance(value, dict) and name in value]
 
     def write_as_step_ends(self, give: Callable[[PendingWrites], PendingWrites]) -> None:

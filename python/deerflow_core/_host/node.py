@@ -10,16 +10,21 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph import errors, types
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Command, Interrupt
+from langgraph.types import Interrupt
 
-from deerflow_core._host.graph import PendingWrites, pregel_loop, writes_of
+from deerflow_core._host.graph import (
+    INTERRUPT,
+    RESUME,
+    RETURN,
+    PendingWrites,
+    is_answer,
+    pregel_loop,
+    writes_of,
+)
 from deerflow_core._host.names import private, unsupported
 
 # The id under which a caller's `Command` is stored among a step's pending writes.
 _CALLER = "00000000-0000-0000-0000-000000000000"
-_RESUME = "__resume__"
-_RETURN = "__return__"
-_INTERRUPT = "__interrupt__"
 _ERROR = "__error__"
 # LangGraph stores a write to this key, and applies it to no channel.
 _FILLER = "__no_writes__"
@@ -83,23 +88,22 @@ def _forget_answer(loop: Any) -> None:
     that came with it. Without a filler in its place they would move, and one would be stored twice.
     """
     given = loop.input
-    is_answer = isinstance(given, Command) and given.resume is not None
     has_id = "__pregel_resume_map" in loop.config["configurable"]
-    count = len(writes_of(given)) if is_answer and not has_id else 0
+    count = len(writes_of(given)) if is_answer(given) and not has_id else 0
     if count and "_deerflow_filled" not in vars(loop) and _stores_answer_first(loop):
         loop._deerflow_filled = True
         pending = loop.checkpoint_pending_writes
-        updates = [at for at, w in enumerate(pending) if w[0] == _CALLER and w[1] != _RESUME]
+        updates = [at for at, w in enumerate(pending) if w[0] == _CALLER and w[1] != RESUME]
         if len(updates) >= count:  # Otherwise the step that took them has ended.
             pending.insert(updates[-count], (_CALLER, _FILLER, None))
-    loop.put_writes(_CALLER, [(_RESUME, None)])
+    loop.put_writes(_CALLER, [(RESUME, None)])
 
 
 def _stores_answer_first(loop: Any) -> bool:
     trial = copy.copy(loop)
     trial.checkpoint_pending_writes, trial.durability = [], "exit"  # So nothing is stored.
-    trial.put_writes(_CALLER, [(_RESUME, None), (_FILLER, None)])
-    return bool(trial.checkpoint_pending_writes[0][1] == _RESUME)
+    trial.put_writes(_CALLER, [(RESUME, None), (_FILLER, None)])
+    return bool(trial.checkpoint_pending_writes[0][1] == RESUME)
 
 
 def may_have_paused(config: RunnableConfig) -> bool:
@@ -145,21 +149,21 @@ class RunningNode:
         self._pad = self._config["__pregel_scratchpad"]
         self._pending: list[tuple[str, str, Any]] = loop.checkpoint_pending_writes[:]
         if questions := self._config.get(QUESTIONS + self._id):
-            self._pending.append((self._id, _INTERRUPT, questions))
+            self._pending.append((self._id, INTERRUPT, questions))
         self._counters = [getattr(self._pad, name) for name in COUNTERS]
         self.counts()
         self._stale = self._answered = False
         self._has_asked = False  # Whether a part that has ended asked a question.
         if self._pending:
-            self._stale = bool(self._written(self._id, _INTERRUPT, _ERROR))
-            self._answered = any(v is not None for v in self._written(_CALLER, _RESUME))
+            self._stale = bool(self._written(self._id, INTERRUPT, _ERROR))
+            self._answered = any(v is not None for v in self._written(_CALLER, RESUME))
 
     def _written(self, task_id: str, *keys: str) -> list[Any]:
         return [value for task, key, value in self._pending if task == task_id and key in keys]
 
     def _interrupts(self) -> list[Interrupt]:
         """Those with which the node last paused."""
-        return [one for many in self._written(self._id, _INTERRUPT) for one in many]
+        return [one for many in self._written(self._id, INTERRUPT) for one in many]
 
     @property
     def steps_left(self) -> int:
@@ -169,36 +173,36 @@ class RunningNode:
     def caller_writes(self) -> PendingWrites:
         """The updates that callers have sent in a `Command` during this step, oldest first."""
         writes = ((key, value) for task, key, value in self._pending if task == _CALLER)
-        return [write for write in writes if write[0] not in (_RESUME, _FILLER)]
+        return [write for write in writes if write[0] not in (RESUME, _FILLER)]
 
     def notes(self) -> list[Any]:
         """What `leave_note` stored in earlier attempts at this node, oldest first."""
         notes: list[Any] = []
-        while self._pending and (note := self._written(self._note_id(len(notes)), _RETURN)):
+        while self._pending and (note := self._written(self._note_id(len(notes)), RETURN)):
             notes += note
         return notes
 
     def leave_note(self, note: Any) -> None:
         """Stores `note` with the checkpoint, as the result of a `task` that no stream shows."""
-        self._loop.put_writes(self._note_id(len(self.notes())), [(_RETURN, note)])
+        self._loop.put_writes(self._note_id(len(self.notes())), [(RETURN, note)])
         if self._answered:
             # A stored answer outlives its use, and would go to the next part that asks.
             _forget_answer(self._loop)
 
     def leave_named_note(self, name: str, note: Any) -> None:
         """Stores `note` in the same way, for `note_before_pause`."""
-        self._loop.put_writes(self._note_id(name), [(_RETURN, note)])
+        self._loop.put_writes(self._note_id(name), [(RETURN, note)])
 
     def note_before_pause(self, name: str) -> Any:
         """That note, or None if there is none or the node has not been paused."""
-        notes = self._written(self._note_id(name), _RETURN)
-        return notes[-1] if notes and self._written(self._id, _INTERRUPT) else None
+        notes = self._written(self._note_id(name), RETURN)
+        return notes[-1] if notes and self._written(self._id, INTERRUPT) else None
 
     def first_note(self, name: str, note: Any) -> Any:
         """Stores `note` unless the node has one of this name. Returns the one that stands."""
         with _CLAIMS:
             self._pending = self._loop.checkpoint_pending_writes[:]
-            if earlier := self._written(self._note_id(name), _RETURN):
+            if earlier := self._written(self._note_id(name), RETURN):
                 return earlier[0]
             self.leave_named_note(name, note)
         return note
@@ -277,6 +281,6 @@ class RunningNode:
         if len(answers) < counts[0]:
             # Replaying a checkpoint forgets its answers, but later ones still need their places.
             answers[:0] = [None] * (counts[0] - len(answers))
-            self._config["__pregel_send"]([(_RESUME, answers[:])])
+            self._config["__pregel_send"]([(RESUME, answers[:])])
         if not _NUMBERS_INTERRUPTS and (own := self._interrupt_id(len(answers))) in by_id:
             answers.append(by_id[own])

@@ -15,10 +15,10 @@ from deerflow_core._core.steps import Either, Steps, adrive, drive
 from deerflow_core._errors import ConfigError, StateError
 from deerflow_core._fusion.draft import is_replaced, overwrite
 from deerflow_core._guards.pii.reply import map_fields
+from deerflow_core._host.graph import INTERRUPT
 from deerflow_core._host.providers import bound_reasoning
 
 Graph = Pregel[Any, Any, Any, Any]
-_INTERRUPT = "__interrupt__"
 # The fields in which providers keep a tool call's arguments as JSON text.
 _JSON_FIELDS = frozenset({"args", "arguments", "partial_json"})
 
@@ -61,7 +61,7 @@ def _restore(agent: Graph, config: RunnableConfig, as_node: str | None) -> Steps
     # The state of a graph on `extend_state` does not show the values, but its checkpoint has them.
     stored = yield Either(saver.get_tuple, saver.aget_tuple, state.config)
     # A graph does not list a pause in a node that it no longer has.
-    if stored and any(key == _INTERRUPT for _, key, _ in stored.pending_writes or ()):
+    if stored and any(key == INTERRUPT for _, key, _ in stored.pending_writes or ()):
         raise StateError(
             "This thread is paused in a node that this graph does not have. Finish the run with "
             "the graph that paused it, or send it new input, and restore it once the run has ended."
