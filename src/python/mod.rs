@@ -3,6 +3,7 @@
 mod blocks;
 mod boundary;
 mod budget;
+mod classification;
 mod encoded_text;
 mod frozen;
 mod history;

@@ -45,6 +45,8 @@ pub struct Config {
     pub allow_only: Option<Vec<String>>,
     /// The longest command, in characters.
     pub max_length: usize,
+    /// The directory in which commands start: absolute, or starting with `~`.
+    pub workspace: Option<String>,
 }
 
 impl Default for Config {
@@ -55,6 +57,7 @@ impl Default for Config {
             critical_paths: Vec::new(),
             allow_only: None,
             max_length: 1_000_000,
+            workspace: None,
         }
     }
 }
@@ -66,6 +69,7 @@ pub(super) struct Grade {
     pub verdict: Option<Verdict>,
     pub reason: Arc<str>,
     pub hint: Arc<str>,
+    pub destructive: bool,
 }
 
 impl Grade {
@@ -75,6 +79,7 @@ impl Grade {
             verdict: Some(verdict),
             reason: reason.into(),
             hint: hint.into(),
+            destructive: false,
         }
     }
 }
@@ -87,6 +92,7 @@ impl Default for Classifier {
             critical_paths: Vec::new(),
             allow_only: None,
             max_length: Config::default().max_length,
+            workspace: String::new(),
         }
     }
 }
@@ -105,7 +111,10 @@ impl Classifier {
             classifier.regrade(id, verdict)?;
         }
         for given in &config.critical_paths {
-            classifier.critical_paths.push(critical_path(given)?);
+            (classifier.critical_paths).push(directory("critical path", given)?);
+        }
+        if let Some(given) = &config.workspace {
+            classifier.workspace = directory("workspace", given)?;
         }
         if let Some(commands) = &config.allow_only {
             if commands.iter().any(|command| command.trim().is_empty()) {
@@ -155,7 +164,7 @@ impl Classifier {
     }
 }
 
-fn critical_path(given: &str) -> Result<String, ConfigError> {
+fn directory(option: &str, given: &str) -> Result<String, ConfigError> {
     let below_home = ["~", "$HOME", "${HOME}"]
         .iter()
         .filter_map(|home| given.strip_prefix(home))
@@ -163,7 +172,7 @@ fn critical_path(given: &str) -> Result<String, ConfigError> {
     let full = below_home.map_or(given.into(), |rest| format!("{}{rest}", path::HOME));
     if !full.starts_with('/') || full.contains(['*', '\0']) {
         return Err(ConfigError(format!(
-            "critical path {given:?} must be absolute or start with ~/, and have no wildcard"
+            "{option} {given:?} must be absolute or start with ~/, and have no wildcard"
         )));
     }
     Ok(path::resolve("", &full).into_owned())

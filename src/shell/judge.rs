@@ -3,11 +3,14 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use hashbrown::HashSet;
+
+use super::behaviour::Access;
 use super::quoting::Slot;
 use super::rules::Rule;
 use super::syntax::Span;
 use super::value::Arg;
-use super::{Classification, Classifier, Finding, Verdict, path};
+use super::{Classification, Classifier, Effects, Finding, Verdict, path};
 
 const MAX_FINDINGS_PER_RULE: usize = 8;
 
@@ -45,8 +48,14 @@ impl Origin<'_> {
 
 pub struct Judge<'a> {
     pub policy: &'a Classifier,
-    /// The working directory, as far as the command sets it.
+    /// The working directory, as far as the workspace and the command set it.
     pub directory: &'a str,
+    /// The host or the container that runs this part of the command, unless this machine does.
+    pub machine: Option<&'a str>,
+    /// The variables that the command has made sure are not empty.
+    pub non_empty: HashSet<&'a str>,
+    /// What the command would do, if that is being recorded.
+    pub effects: Option<Effects>,
     /// Set while the walk is in a string that was parsed again.
     pub origin: Option<&'a Origin<'a>>,
     /// Where passwords are written in the original command, if they are being looked for.
@@ -63,7 +72,10 @@ impl<'a> Judge<'a> {
     pub fn new(policy: &'a Classifier, command: &'a str) -> Self {
         Self {
             policy,
-            directory: "",
+            directory: &policy.workspace,
+            machine: None,
+            non_empty: HashSet::new(),
+            effects: None,
             origin: None,
             passwords: None,
             slots: Vec::new(),
@@ -75,6 +87,14 @@ impl<'a> Judge<'a> {
 
     pub fn resolve<'p>(&self, path: Arg<'p>) -> Cow<'p, str> {
         path::resolve(self.directory, path.text)
+    }
+
+    /// The normalised path of `access`. The working directory is not that of a host that it names.
+    pub fn locate_file<'p>(&self, access: &Access<'p>) -> Cow<'p, str> {
+        match access.machine {
+            Some(_) => path::resolve(path::HOME, access.path.text),
+            None => self.resolve(access.path),
+        }
     }
 
     pub fn is_critical(&self, path: Arg<'_>) -> bool {
@@ -93,6 +113,9 @@ impl<'a> Judge<'a> {
     }
 
     pub fn report(&mut self, rule: Rule, span: Span) {
+        if let (Some(effects), Rule::TooComplex | Rule::Unparsable) = (&mut self.effects, rule) {
+            effects.is_complete = false;
+        }
         self.record(rule as usize, self.locate(span));
     }
 
@@ -118,6 +141,7 @@ impl<'a> Judge<'a> {
             end,
             reason: grade.reason.clone(),
             hint: grade.hint.clone(),
+            destructive: grade.destructive,
         };
         self.findings.push((rule, finding));
     }

@@ -4,7 +4,9 @@
 //! strings that are parsed again, and shows each to the `rules`. They report to a `judge`, which
 //! grades what they find as the [`Classifier`]'s [`Config`] says.
 
+mod behaviour;
 mod config;
+mod effects;
 mod judge;
 mod options;
 mod passwords;
@@ -22,6 +24,7 @@ use std::sync::Arc;
 use bumpalo::Bump;
 
 pub use config::{Config, ConfigError, UserRule};
+pub use effects::{Action, Effects, FileUse, Invocation};
 use judge::Judge;
 use rules::Rule;
 use syntax::Span;
@@ -74,6 +77,8 @@ pub struct Finding {
     pub reason: Arc<str>,
     /// A safer alternative.
     pub hint: Arc<str>,
+    /// Whether the part discards data or infrastructure for good.
+    pub destructive: bool,
 }
 
 /// The judgement of one command.
@@ -94,6 +99,8 @@ pub struct Classifier {
     critical_paths: Vec<String>,
     allow_only: Option<Vec<Vec<String>>>,
     max_length: usize,
+    /// Normalised. It is empty if there is none.
+    workspace: String,
 }
 
 impl Classifier {
@@ -137,6 +144,22 @@ impl Classifier {
             judge = walk::run(arena, judge, text);
         }
         judge.finish()
+    }
+
+    /// What `command` would do, in time linear in its length.
+    pub fn effects(&self, command: &str) -> Effects {
+        if self.is_too_long(command) || command.len() > config::MAX_BYTES || command.contains('\0')
+        {
+            return Effects::default();
+        }
+        let arena = Bump::new();
+        let mut judge = Judge::new(self, command);
+        judge.effects = Some(Effects {
+            is_complete: true,
+            ..Effects::default()
+        });
+        let judge = walk::run(&arena, judge, command);
+        judge.effects.unwrap_or_default()
     }
 
     /// `command` with a stand-in for each password that it gives to a program as an option.

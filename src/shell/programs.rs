@@ -22,6 +22,25 @@ impl<'a> Program<'a> {
             _ => Self::Stdin,
         }
     }
+
+    /// The script or the module that `interpreter` runs, as if it were called directly.
+    pub fn as_call(&self, interpreter: &Call<'a>) -> Option<Call<'a>> {
+        let (word, args) = match *self {
+            Self::Module(module, args) => (interpreter.word.with_text(module), args),
+            Self::Script(script) => {
+                let is_script = |arg: &Arg<'_>| std::ptr::eq(arg.text, script.text);
+                let at = interpreter.args.iter().position(is_script)?;
+                (script, &interpreter.args[at + 1..])
+            }
+            _ => return None,
+        };
+        Some(Call {
+            word,
+            name: path::basename(word.text),
+            args,
+            span: interpreter.span,
+        })
+    }
 }
 
 /// Whether `name` is `program`, with or without a version such as `3.12`.

@@ -3,8 +3,9 @@
 //! A marker is a NUL (which no command may hold), a byte for its [`Taint`], the variable's name
 //! if there is one, and `\x01`. Being text, it survives slicing, joining and parsing again.
 
-use std::ops::{BitOr, BitOrAssign};
+use std::ops::{BitOr, BitOrAssign, Range};
 
+use super::path::HOME;
 use super::syntax::{Span, name_length};
 
 /// A value of which nothing is known.
@@ -74,6 +75,29 @@ pub fn has_anonymous(text: &str) -> bool {
     text.as_bytes().windows(3).any(|w| w[0] == 0 && w[2] == 1)
 }
 
+/// The name of the variable whose marker starts `text`, and the text after that marker.
+/// The name is empty for any other unknown value.
+pub fn split_marker(text: &str) -> Option<(&str, &str)> {
+    let (tagged, rest) = text.strip_prefix('\0')?.split_once('\x01')?;
+    Some((tagged.get(1..).unwrap_or_default(), rest))
+}
+
+/// `text` as a person would write it, and where its unknown parts are.
+pub fn spell_out(text: &str) -> (String, Vec<Range<usize>>) {
+    let (mut spelled, mut unknown, mut rest) = (String::new(), Vec::new(), text);
+    loop {
+        let (known, marked) = rest.split_at(rest.find('\0').unwrap_or(rest.len()));
+        spelled.push_str(&known.replace(HOME, "~"));
+        if marked.is_empty() {
+            return (spelled, unknown);
+        }
+        let (start, (name, after)) = (spelled.len(), split_marker(marked).unwrap_or_default());
+        spelled.extend(["$", if name.is_empty() { "(…)" } else { name }]);
+        unknown.push(start..spelled.len());
+        rest = after;
+    }
+}
+
 /// A stretch of an argument's text, and the source that it came from.
 #[derive(Clone, Copy)]
 pub struct Stretch {
@@ -86,8 +110,11 @@ pub struct Stretch {
 pub struct Arg<'a> {
     pub text: &'a str,
     pub span: Span,
-    /// It has an unquoted `*`.
+    /// It has an unquoted `*`, `?` or `[`.
     pub globs: bool,
+    /// The shell may put other text in its place, even options: it has a variable, a substitution
+    /// or an unquoted wildcard.
+    pub varies: bool,
     /// Where the text came from, lined up with its end. May be empty.
     pub stretches: &'a [Stretch],
 }

@@ -206,6 +206,8 @@ class Ask:
     """What the question calls the thing to approve."""
     on_outcome: Callable[[str], None] | None = None
     """Is told "approved", "edited", "rejected", or "refuse" if nobody was asked."""
+    otherwise: Refuse | None = None
+    """Takes the question's place if there is no checkpointer, so that nobody could answer."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from deerflow_core._core.stage import ActiveGuards
 from deerflow_core._core.steps import Handle, Steps
 from deerflow_core._host import approvals
 from deerflow_core._host.content import noted
+from deerflow_core._host.graph import checkpointer
 from deerflow_core._host.node import may_have_paused
 from deerflow_core._host.replies import in_kind
 from deerflow_core._host.tool_runs import without_inspection
@@ -93,12 +94,19 @@ def judge(
         for decision in one.walk("before_tool", call):
             if type(decision) is GeneratorType:
                 decision = yield from decision
+            if isinstance(decision, Ask) and decision.otherwise and _nobody_can_answer(call):
+                questions.append(decision)
+                decision = decision.otherwise
             if isinstance(decision, Refuse):
                 settle(questions, "refuse")
                 return decision, []
             if decision is not None:
                 questions.append(decision)
     return None, questions
+
+
+def _nobody_can_answer(call: ToolCall) -> bool:
+    return checkpointer(call.config) is None
 
 
 def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | None]:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Literal
 
 from deerflow_core import _native
@@ -58,6 +59,8 @@ class ShellClassifier(_native.ShellClassifier):
         allow_only: If given, any other command is blocked. An entry is a program, with any
             first arguments that it must have: `"ls"`, `"git status"`.
         max_length: The longest command, in characters.
+        workspace: The directory in which commands start. Deleting all of it is destructive, and so
+            is deleting anything outside it but temporary folders.
     """
 
     def __init__(
@@ -68,6 +71,7 @@ class ShellClassifier(_native.ShellClassifier):
         critical_paths: Iterable[str | os.PathLike[str]] = (),
         allow_only: Iterable[str] | None = None,
         max_length: int = 1_000_000,
+        workspace: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(max_length, int) or isinstance(max_length, bool):
             raise TypeError(f"max_length must be an int, not {type(max_length).__name__}")
@@ -79,6 +83,7 @@ class ShellClassifier(_native.ShellClassifier):
             _strings(critical_paths, "critical_paths"),
             None if allow_only is None else _strings(allow_only, "allow_only"),
             min(max_length, sys.maxsize),
+            None if workspace is None else workspace_path(workspace),
         )
         self._configure(*self.__options)
 
@@ -96,6 +101,14 @@ class ShellClassifier(_native.ShellClassifier):
         self.__dict__.update(state)
         if "_ShellClassifier__options" in state:
             self._configure(*self.__options)
+
+
+def workspace_path(given: object) -> str:
+    """An absolute path stays as it is, since it may name a folder in a sandbox."""
+    path = _string(os.fspath(given) if isinstance(given, os.PathLike) else given, "workspace")
+    if not path.strip():
+        raise ConfigError('workspace is blank. For the current directory, give ".".')
+    return path if path.startswith("/") else Path(path).expanduser().absolute().as_posix()
 
 
 def _items(given: Any, what: str) -> list[Any]:

@@ -20,6 +20,7 @@ class Finding:
         end: int = 0,
         reason: str | None = None,
         hint: str | None = None,
+        destructive: bool = False,
     ) -> Self: ...
     def __getnewargs_ex__(self) -> tuple[tuple[()], dict[str, object]]: ...
     @property
@@ -34,22 +35,53 @@ class Finding:
     def reason(self) -> str: ...
     @property
     def hint(self) -> str: ...
+    @property
+    def destructive(self) -> bool:
+        """Whether this part of the command discards data or infrastructure for good."""
 
 @disjoint_base
 class Classification:
-    """A command's verdict, and the findings behind it with the strictest first.
+    """A command's verdict, the findings behind it with the strictest first, and what it would do.
 
-    Built without a `verdict`, it takes the strictest of its findings.
+    Built without a `verdict`, it takes the strictest of its findings. Two are equal if their
+    verdicts and findings are.
     """
 
     def __new__(
-        cls, *, verdict: _Verdict | None = None, findings: Iterable[Finding] | None = None
+        cls,
+        *,
+        verdict: _Verdict | None = None,
+        findings: Iterable[Finding] | None = None,
+        read_only: bool = False,
+        reads: Sequence[str] | None = None,
+        writes: Sequence[str] | None = None,
+        deletes: Sequence[str] | None = None,
+        hosts: Sequence[str] | None = None,
     ) -> Self: ...
     def __getnewargs_ex__(self) -> tuple[tuple[()], dict[str, object]]: ...
     @property
     def verdict(self) -> _Verdict: ...
     @property
     def findings(self) -> tuple[Finding, ...]: ...
+    @property
+    def read_only(self) -> bool:
+        """Whether it is certain that the command changes nothing, and contacts no host."""
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The paths that it reads or lists. One on another machine is written `machine:path`."""
+
+    @property
+    def writes(self) -> tuple[str, ...]:
+        """The paths that it creates or changes."""
+
+    @property
+    def deletes(self) -> tuple[str, ...]:
+        """The paths that it removes or moves away."""
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        """The hosts that it contacts, in lower case and without ports."""
 
 @disjoint_base
 class ShellClassifier:
@@ -61,6 +93,7 @@ class ShellClassifier:
         critical_paths: Sequence[str],
         allow_only: Sequence[str] | None,
         max_length: int,
+        workspace: str | None = None,
     ) -> None: ...
     def classify(self, command: str) -> Classification:
         """Judges `command` without running it."""

@@ -15,13 +15,16 @@ pub mod user;
 mod writes;
 
 use super::Verdict;
+use super::behaviour::Access;
 use super::config::Grade;
 use super::judge::Judge;
 use super::syntax::{Operator, Span};
 use super::value::{Arg, Call};
 
 /// Shows a call to every rule that judges a program by its arguments.
-pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>) {
+///
+/// `input` is the text on its standard input, if the command spells that out.
+pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>, input: &[Arg<'_>]) {
     deletion::check(judge, call);
     disks::check(judge, call);
     git::check(judge, call);
@@ -32,7 +35,15 @@ pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>) {
     system::check(judge, call);
     writes::check(judge, call);
     user::check(judge, call);
+    check_tool(judge, call, input);
 }
+
+/// Shows a call to the rules for particular tools. The call may also be a script or a module that
+/// an interpreter runs, such as `manage.py` in `python manage.py flush`.
+pub fn check_tool(_judge: &mut Judge<'_>, _call: &Call<'_>, _input: &[Arg<'_>]) {}
+
+/// Shows a use of a file to every rule that judges files. `program` is empty for a redirect.
+pub fn check_access(_judge: &mut Judge<'_>, _access: &Access<'_>, _program: &str, _span: Span) {}
 
 /// Shows a redirect to or from a file to every rule that judges files.
 pub fn check_redirect(judge: &mut Judge<'_>, operator: Operator, file: Arg<'_>, span: Span) {
@@ -46,13 +57,16 @@ pub fn check_redirect(judge: &mut Judge<'_>, operator: Operator, file: Arg<'_>, 
 }
 
 macro_rules! rules {
-    ($($name:ident, $id:literal, $verdict:ident, $reason:literal, $hint:literal;)*) => {
+    ($($name:ident, $id:literal, $verdict:ident $($destructive:ident)?, $reason:literal, $hint:literal;)*) => {
         #[derive(Clone, Copy)]
         pub enum Rule { $($name),* }
 
         /// The default grades, in the order of [`Rule`].
         pub fn built_in() -> Vec<Grade> {
-            vec![$(Grade::new($id, Verdict::$verdict, $reason, $hint)),*]
+            vec![$(Grade {
+                $($destructive: true,)?
+                ..Grade::new($id, Verdict::$verdict, $reason, $hint)
+            }),*]
         }
     };
 }
@@ -66,11 +80,11 @@ rules! {
     "The command nests or expands too much to be checked.",
     "Split it into several simpler commands.";
 
-    DestroyCriticalPath, "destroy-critical-path", Block,
+    DestroyCriticalPath, "destroy-critical-path", Block destructive,
     "This deletes or moves a system directory, a home directory or another protected one.",
     "Name the specific files or subdirectory to remove.";
 
-    DiskWipe, "disk-wipe", Block,
+    DiskWipe, "disk-wipe", Block destructive,
     "This formats or overwrites a disk device.",
     "Work on an image file instead of a device.";
 
@@ -142,7 +156,7 @@ rules! {
     "This changes where programs find their shared libraries.",
     "Set it for one command only, or link with an rpath.";
 
-    GitDestructive, "git-destructive", Warn,
+    GitDestructive, "git-destructive", Warn destructive,
     "This discards uncommitted work or overwrites remote history.",
     "Use git stash, git clean -n or git push --force-with-lease.";
 

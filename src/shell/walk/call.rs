@@ -53,6 +53,13 @@ impl<'a> Walk<'a> {
         let Some(call) = Call::new(argv) else {
             return Stream::default();
         };
+        match self.judge.effects {
+            Some(_) => self.recorded(&call, |walk| walk.follow(call, stdin)),
+            None => self.follow(call, stdin),
+        }
+    }
+
+    fn follow(&mut self, call: Call<'a>, stdin: Stream<'a>) -> Stream<'a> {
         if self.judge.passwords.is_some() {
             self.note_passwords(&call);
         }
@@ -71,13 +78,15 @@ impl<'a> Walk<'a> {
         {
             return Stream::default();
         }
-        rules::check_call(&mut self.judge, &call);
+        let input = stdin.text.map_or(&[][..], |text| text.words);
+        rules::check_call(&mut self.judge, &call, input);
         if let Some(output) = self.wrapper(&call, stdin) {
             return output;
         }
         if let Some(output) = self.evaluator(&call, stdin) {
             return output.into();
         }
+        self.describe(&call);
         self.follow_effects(&call, stdin);
         self.output(&call, stdin)
     }

@@ -112,6 +112,12 @@ impl<'a> Walk<'a> {
                     Some(program) => (program, Runner::Shell),
                     None => (programs::interpreter(call)?, Runner::Interpreter),
                 };
+                if let Some(tool) = program.as_call(call) {
+                    let input = stdin.text.map_or(&[][..], |text| text.words);
+                    rules::check_tool(&mut self.judge, &tool, input);
+                }
+                self.seen.changes += usize::from(!matches!(program, Program::Code(_)));
+                self.seen.changes += usize::from(runner == Runner::Interpreter);
                 self.run(program, runner, stdin, call.span) | Taint::GENERATED
             }
         })

@@ -21,7 +21,9 @@ impl<'a> Walk<'a> {
         if let [part] = word.parts {
             let plain = match part.piece {
                 Piece::Quoted(text) => Some(text),
-                Piece::Bare(text) if !text.bytes().any(|b| b == b'*' || b == b'~') => Some(text),
+                Piece::Bare(text) if !text.bytes().any(|b| is_wildcard(b) || b == b'~') => {
+                    Some(text)
+                }
                 _ => None,
             };
             if let Some(text) = plain {
@@ -34,9 +36,11 @@ impl<'a> Walk<'a> {
         let mut stretches = Vec::with_capacity_in(word.parts.len(), self.arena);
         for (index, part) in word.parts.iter().enumerate() {
             let before = text.len();
+            arg.varies |= !matches!(part.piece, Piece::Bare(_) | Piece::Quoted(_));
             match part.piece {
                 Piece::Bare(bare) => {
-                    arg.globs |= bare.contains('*');
+                    arg.globs |= bare.bytes().any(is_wildcard);
+                    arg.varies |= arg.globs;
                     match tilde(bare, word.parts.len() == 1).filter(|_| index == 0) {
                         Some(pieces) => text.extend(pieces),
                         None => text.push_str(bare),
@@ -117,6 +121,10 @@ impl<'a> Walk<'a> {
         }
         (argv.into_bump_slice(), overflow)
     }
+}
+
+fn is_wildcard(byte: u8) -> bool {
+    matches!(byte, b'*' | b'?' | b'[')
 }
 
 /// The pieces of `text` with its `~` or `~user` expanded, at the start or after `name=`.

@@ -3,6 +3,7 @@
 mod braces;
 mod call;
 mod code;
+mod effects;
 mod expand;
 mod find;
 mod passwords;
@@ -13,6 +14,8 @@ use std::collections::{HashMap, HashSet};
 
 use bumpalo::Bump;
 
+use super::behaviour::Access;
+use super::effects::Action;
 use super::judge::{Judge, Origin};
 use super::path;
 use super::rules::fork_bomb::{self, Concurrency};
@@ -39,8 +42,12 @@ pub fn run<'a>(arena: &'a Bump, judge: Judge<'a>, command: &'a str) -> Judge<'a>
         functions: Vec::new(),
         concurrency: Concurrency::default(),
         seen: Seen::default(),
+        running: None,
     };
     walk.script(command, Stream::default(), true);
+    if let Some(effects) = &mut walk.judge.effects {
+        effects.read_only = effects.is_complete && walk.seen.changes == 0;
+    }
     walk.judge
 }
 
@@ -78,6 +85,8 @@ struct Seen {
     stdin_shells: usize,
     removals: usize,
     fetches: usize,
+    /// Whatever may do more than read local files.
+    changes: usize,
 }
 
 struct Walk<'a> {
@@ -101,6 +110,8 @@ struct Walk<'a> {
     functions: Vec<(&'a str, Span)>,
     concurrency: Concurrency,
     seen: Seen,
+    /// The index of the call that is being followed, if calls are recorded.
+    running: Option<usize>,
 }
 
 impl<'a> Walk<'a> {
@@ -254,6 +265,13 @@ impl<'a> Walk<'a> {
             operator => {
                 let file = self.expand(&word, inherited);
                 rules::check_redirect(&mut self.judge, operator, file, redirect.span);
+                if operator != Operator::Write {
+                    self.access(Access::new(Action::Read, file), "", redirect.span);
+                }
+                if operator != Operator::Read {
+                    self.seen.changes += usize::from(file.text != "/dev/null");
+                    self.access(Access::new(Action::Write, file), "", redirect.span);
+                }
                 if operator == Operator::Write {
                     if redirect.descriptor == 1 && !matches!(file.text, "/dev/stdout" | "/dev/fd/1")
                     {
