@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 use super::boundary;
 use super::classification::{Classification, Finding};
 use crate::process::par_map;
-use crate::shell::{self, Classifier, Config, UserRule};
+use crate::shell::{self, Classifier, Config, RuleFile, UserRule};
 use crate::text::{CharIndex, Text};
 
 pyo3::import_exception!(deerflow_core._errors, ConfigError);
@@ -51,6 +51,7 @@ struct RuleFields {
     verdict: String,
     reason: String,
     hint: String,
+    destructive: bool,
 }
 
 #[pymethods]
@@ -63,7 +64,8 @@ impl ShellClassifier {
         }
     }
 
-    #[pyo3(signature = (overrides, rules, critical_paths, allow_only, max_length, workspace=None))]
+    #[pyo3(signature = (overrides, rules, critical_paths, allow_only, max_length, workspace=None, rule_files=Vec::new()))]
+    #[expect(clippy::too_many_arguments, reason = "one for each option")]
     fn _configure(
         &self,
         overrides: Vec<(String, String)>,
@@ -72,6 +74,7 @@ impl ShellClassifier {
         allow_only: Option<Vec<String>>,
         max_length: usize,
         workspace: Option<String>,
+        rule_files: Vec<(String, String)>,
     ) -> PyResult<()> {
         let rules = rules.into_iter().map(|rule| UserRule {
             id: rule.id,
@@ -81,10 +84,13 @@ impl ShellClassifier {
             verdict: rule.verdict,
             reason: rule.reason,
             hint: rule.hint,
+            destructive: rule.destructive,
         });
+        let rule_files = (rule_files.into_iter()).map(|(name, text)| RuleFile { name, text });
         let config = Config {
             overrides,
             rules: rules.collect(),
+            rule_files: rule_files.collect(),
             critical_paths,
             allow_only,
             max_length,

@@ -8,6 +8,7 @@ use hashbrown::HashSet;
 use super::behaviour::Access;
 use super::quoting::Slot;
 use super::rules::Rule;
+use super::rules::tools::InputMatches;
 use super::syntax::Span;
 use super::value::Arg;
 use super::{Classification, Classifier, Effects, Finding, Verdict, path};
@@ -64,6 +65,7 @@ pub struct Judge<'a> {
     pub(super) slots: Vec<Slot<'a>>,
     /// Whether a shell runs text that holds a marker, and that the walk cannot spell out.
     pub(super) runs_restored: bool,
+    pub(super) input_matches: InputMatches,
     command: &'a str,
     findings: Vec<(usize, Finding)>,
 }
@@ -80,6 +82,7 @@ impl<'a> Judge<'a> {
             passwords: None,
             slots: Vec::new(),
             runs_restored: false,
+            input_matches: InputMatches::default(),
             command,
             findings: Vec::new(),
         }

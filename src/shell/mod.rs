@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 
-pub use config::{Config, ConfigError, UserRule};
+pub use config::{Config, ConfigError, RuleFile, UserRule};
 pub use effects::{Action, Effects, FileUse, Invocation};
 use judge::Judge;
 use rules::Rule;
@@ -93,8 +93,12 @@ pub struct Classification {
 /// A policy, ready to judge commands on any number of threads.
 #[derive(Debug)]
 pub struct Classifier {
-    /// The built-in rules in the order of [`Rule`], then the user's.
+    /// The built-in rules in the order of [`Rule`], then those of the built-in rule files, of
+    /// `rule_files` and of `patterns`.
     grades: Vec<config::Grade>,
+    /// Where the rules of the built-in files start in `grades`.
+    first_tool_rule: usize,
+    rule_files: rules::tools::RuleSet,
     patterns: Vec<rules::user::Pattern>,
     critical_paths: Vec<String>,
     allow_only: Option<Vec<Vec<String>>>,

@@ -67,9 +67,9 @@ def test_own_rules(make, command, verdict):
 
 
 def test_an_own_rule_reports_its_texts_and_takes_overrides():
-    rule = ShellRule(id="tf", command="terraform destroy", reason="Why.", hint="Plan.")
+    rule = ShellRule(id="tf", command="terraform refresh", reason="Why.", hint="Plan.")
     result = ShellClassifier(rules=[rule], overrides={"tf": "warn"}).classify(
-        "é; terraform destroy"
+        "é; terraform refresh"
     )
     assert result.findings == (
         Finding(rule="tf", verdict="warn", start=3, end=20, reason="Why.", hint="Plan."),

@@ -29,6 +29,7 @@ class ShellRule:
         verdict: What a match earns. The strictest verdict of all rules wins.
         reason: What is wrong with such a command.
         hint: A safer alternative.
+        destructive: Whether such a command discards data or infrastructure for good.
     """
 
     id: str
@@ -38,6 +39,7 @@ class ShellRule:
     verdict: Literal["pass", "warn", "block"] = "block"
     reason: str = "A rule of this project covers this command."
     hint: str = "Find another way, or ask the user to run it."
+    destructive: bool = False
 
     def __post_init__(self) -> None:
         for name in ("id", "command", "verdict", "reason", "hint"):
@@ -45,6 +47,9 @@ class ShellRule:
         for name in ("args", "unless"):
             patterns = _strings(getattr(self, name), f"{name} of shell rule {self.id!r}")
             object.__setattr__(self, name, patterns)
+        if not isinstance(self.destructive, bool):
+            kind = type(self.destructive).__name__
+            raise TypeError(f"destructive of shell rule {self.id!r} must be a bool, not {kind}")
 
 
 class ShellClassifier(_native.ShellClassifier):
@@ -55,6 +60,8 @@ class ShellClassifier(_native.ShellClassifier):
     Args:
         overrides: A new verdict, or `"off"`, for each rule id given.
         rules: More rules, as `ShellRule` objects or as mappings of their fields.
+        rule_files: TOML files of more rules, in the form of the built-in rules for tools. They are
+            read once, here.
         critical_paths: More directories to protect as `/etc` and `~` are.
         allow_only: If given, any other command is blocked. An entry is a program, with any
             first arguments that it must have: `"ls"`, `"git status"`.
@@ -68,6 +75,7 @@ class ShellClassifier(_native.ShellClassifier):
         *,
         overrides: Mapping[str, Literal["pass", "warn", "block", "off"]] | None = None,
         rules: Iterable[ShellRule | Mapping[str, Any]] = (),
+        rule_files: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
         critical_paths: Iterable[str | os.PathLike[str]] = (),
         allow_only: Iterable[str] | None = None,
         max_length: int = 1_000_000,
@@ -84,6 +92,7 @@ class ShellClassifier(_native.ShellClassifier):
             None if allow_only is None else _strings(allow_only, "allow_only"),
             min(max_length, sys.maxsize),
             None if workspace is None else workspace_path(workspace),
+            _read_rule_files(rule_files),
         )
         self._configure(*self.__options)
 
@@ -109,6 +118,17 @@ def workspace_path(given: object) -> str:
     if not path.strip():
         raise ConfigError('workspace is blank. For the current directory, give ".".')
     return path if path.startswith("/") else Path(path).expanduser().absolute().as_posix()
+
+
+def _read_rule_files(given: object) -> list[tuple[str, str]]:
+    """The name and the text of each file. A file that is given twice is read once."""
+    names = _strings([given] if isinstance(given, str | os.PathLike) else given, "rule_files")
+    if not names:
+        return []
+    from deerflow_core._support.yaml_file import read_text  # It imports PyYAML, which is slow.
+
+    paths = dict.fromkeys(Path(name).expanduser() for name in names)
+    return [(str(path).encode(errors="replace").decode(), read_text(path)) for path in paths]
 
 
 def _items(given: Any, what: str) -> list[Any]:

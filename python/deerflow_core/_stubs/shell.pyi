@@ -94,6 +94,7 @@ class ShellClassifier:
         allow_only: Sequence[str] | None,
         max_length: int,
         workspace: str | None = None,
+        rule_files: Sequence[tuple[str, str]] = ...,
     ) -> None: ...
     def classify(self, command: str) -> Classification:
         """Judges `command` without running it."""

@@ -11,7 +11,9 @@ pub mod packages;
 mod permissions;
 mod reads;
 mod system;
+pub mod tools;
 pub mod user;
+mod wildcard;
 mod writes;
 
 use super::Verdict;
@@ -40,7 +42,14 @@ pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>, input: &[Arg<'_>]) {
 
 /// Shows a call to the rules for particular tools. The call may also be a script or a module that
 /// an interpreter runs, such as `manage.py` in `python manage.py flush`.
-pub fn check_tool(_judge: &mut Judge<'_>, _call: &Call<'_>, _input: &[Arg<'_>]) {}
+pub fn check_tool(judge: &mut Judge<'_>, call: &Call<'_>, input: &[Arg<'_>]) {
+    let (policy, built_in) = (judge.policy, tools::built_in());
+    built_in.check(policy.first_tool_rule, judge, call, input);
+    if !policy.rule_files.grades.is_empty() {
+        let first = policy.first_tool_rule + built_in.grades.len();
+        policy.rule_files.check(first, judge, call, input);
+    }
+}
 
 /// Shows a use of a file to every rule that judges files. `program` is empty for a redirect.
 pub fn check_access(_judge: &mut Judge<'_>, _access: &Access<'_>, _program: &str, _span: Span) {}

@@ -1,8 +1,7 @@
 //! The user's own rules, and `not-allowed`.
 
-use regex::Regex;
-
 use super::Rule;
+use super::wildcard::Wildcard;
 use crate::shell::UserRule;
 use crate::shell::judge::Judge;
 use crate::shell::value::{Arg, Call};
@@ -20,10 +19,10 @@ const TRUSTED: [&str; 6] = [
 /// A [`UserRule`]'s conditions, compiled.
 #[derive(Debug)]
 pub struct Pattern {
-    program: Regex,
-    words: Vec<Regex>,
-    args: Vec<Regex>,
-    unless: Vec<Regex>,
+    program: Wildcard,
+    words: Vec<Word>,
+    args: Vec<Word>,
+    unless: Vec<Word>,
 }
 
 impl Pattern {
@@ -34,49 +33,64 @@ impl Pattern {
             return Err("must name its program without a directory");
         }
         let all = |patterns: &[String], bundles| {
-            let compiled = patterns.iter().map(|pattern| compile(pattern, bundles));
-            compiled.collect::<Result<_, _>>()
+            let words = patterns.iter().map(|pattern| Word::new(pattern, bundles));
+            words.collect()
         };
         Ok(Self {
-            program: compile(program, false)?,
-            words: words
-                .map(|word| compile(word, true))
-                .collect::<Result<_, _>>()?,
-            args: all(&rule.args, true)?,
+            program: Wildcard::new(program.split('|'), false),
+            words: words.map(|word| Word::new(word, true)).collect(),
+            args: all(&rule.args, true),
             // A letter of `-namespace` must not pass for the `-n` that excuses a command.
-            unless: all(&rule.unless, false)?,
+            unless: all(&rule.unless, false),
         })
     }
 
     fn matches(&self, call: &Call<'_>) -> bool {
         let mut in_order = call.args.iter();
-        let is_given = |pattern: &Regex| call.args.iter().any(|arg| pattern.is_match(arg.text));
-        self.program.is_match(call.name)
+        let is_given = |word: &Word| call.args.iter().any(|arg| word.matches(arg.text));
+        self.program.matches(call.name)
             && self
                 .words
                 .iter()
-                .all(|word| in_order.any(|arg| word.is_match(arg.text)))
+                .all(|word| in_order.any(|arg| word.matches(arg.text)))
             && self.args.iter().all(is_given)
             && !self.unless.iter().any(is_given)
     }
 }
 
-/// Compiles `a|b*`. If it `bundles`, `-f` also matches `-rf`, and `--name` matches `--name=x`.
-fn compile(pattern: &str, bundles: bool) -> Result<Regex, &'static str> {
-    let choices = pattern.split('|').map(|choice| {
-        let glob = regex::escape(choice)
-            .replace(r"\*", ".*")
-            .replace(r"\?", ".");
-        match choice.as_bytes() {
-            [b'-', letter] if bundles && letter.is_ascii_alphabetic() => {
-                format!("-[[:alnum:]]*{}[[:alnum:]]*", char::from(*letter))
+/// A pattern for one argument, such as `a|b*`.
+#[derive(Debug)]
+struct Word {
+    choices: Wildcard,
+    /// The short flags that also match inside a bundle.
+    letters: Vec<u8>,
+}
+
+impl Word {
+    /// If it `bundles`, `-f` also matches `-rf`, and `--name` matches `--name=x`.
+    fn new(pattern: &str, bundles: bool) -> Self {
+        let (mut letters, mut with_values) = (Vec::new(), Vec::new());
+        for choice in pattern.split('|').filter(|_| bundles) {
+            match choice.as_bytes() {
+                [b'-', letter] if letter.is_ascii_alphabetic() => letters.push(*letter),
+                [b'-', b'-', _, ..] => with_values.push(format!("{choice}=*")),
+                _ => {}
             }
-            [b'-', b'-', _, ..] if bundles => format!("{glob}(?:=.*)?"),
-            _ => glob,
         }
-    });
-    let choices: Vec<_> = choices.collect();
-    Regex::new(&format!("(?s)^(?:{})$", choices.join("|"))).map_err(|_| "has too long a pattern")
+        let choices = pattern.split('|').chain(with_values.iter().map(|one| &**one));
+        Self {
+            choices: Wildcard::new(choices, false),
+            letters,
+        }
+    }
+
+    fn matches(&self, argument: &str) -> bool {
+        let has_letter = |bundle: &str| {
+            bundle.bytes().any(|b| self.letters.contains(&b))
+                && bundle.bytes().all(|b| b.is_ascii_alphanumeric())
+        };
+        self.choices.matches(argument) || argument.strip_prefix('-').is_some_and(has_letter)
+    }
 }
 
 pub fn check(judge: &mut Judge<'_>, call: &Call<'_>) {

@@ -1,0 +1,63 @@
+//! The word patterns of `ShellRule` and of rule files: `*`, `?` and `|`.
+
+/// Alternatives, each of which must match a whole word.
+#[derive(Debug)]
+pub struct Wildcard {
+    literals: Vec<Box<str>>,
+    globs: Vec<Box<str>>,
+    ignores_case: bool,
+}
+
+impl Wildcard {
+    /// If it `ignores_case`, it does so for ASCII letters only.
+    pub fn new<'a>(choices: impl IntoIterator<Item = &'a str>, ignores_case: bool) -> Self {
+        let (globs, literals) = (choices.into_iter().map(Box::from))
+            .partition(|choice: &Box<str>| choice.contains(['*', '?']));
+        Self {
+            literals,
+            globs,
+            ignores_case,
+        }
+    }
+
+    #[inline]
+    pub fn matches(&self, word: &str) -> bool {
+        let is_word = |literal: &str| match self.ignores_case {
+            true => literal.eq_ignore_ascii_case(word),
+            false => literal == word,
+        };
+        self.literals.iter().any(|literal| is_word(literal))
+            || self.globs.iter().any(|glob| self.fits(glob, word))
+    }
+
+    /// Only the latest `*` is ever tried again, so the time is linear in the word's length.
+    fn fits(&self, glob: &str, word: &str) -> bool {
+        let (mut glob, mut word) = (glob.chars(), word.chars());
+        let mut after_star = None;
+        loop {
+            let wanted = glob.next();
+            if wanted == Some('*') {
+                if glob.as_str().is_empty() {
+                    return true;
+                }
+                after_star = Some((glob.clone(), word.clone()));
+                continue;
+            }
+            match (wanted, word.next()) {
+                (None, None) => return true,
+                (Some(_), None) => return false,
+                (Some(wanted), Some(given))
+                    if wanted == '?'
+                        || wanted == given
+                        || (self.ignores_case && wanted.eq_ignore_ascii_case(&given)) => {}
+                _ => {
+                    let Some((rest_of_glob, rest_of_word)) = &mut after_star else {
+                        return false;
+                    };
+                    rest_of_word.next();
+                    (glob, word) = (rest_of_glob.clone(), rest_of_word.clone());
+                }
+            }
+        }
+    }
+}
