@@ -85,6 +85,11 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// Whether the walk is after places in the text, for passwords or for quoting, and no verdict.
+    pub fn keeps_text(&self) -> bool {
+        self.passwords.is_some() || !self.slots.is_empty()
+    }
+
     pub fn resolve<'p>(&self, path: Arg<'p>) -> Cow<'p, str> {
         path::resolve(self.directory, path.text)
     }

@@ -7,6 +7,7 @@
 mod behaviour;
 mod config;
 mod effects;
+mod inline;
 mod judge;
 mod options;
 mod passwords;

@@ -1,5 +1,6 @@
 //! What shells, interpreters, downloaders and decoders make of their arguments.
 
+use super::inline::Language;
 use super::options::{Item, Syntax};
 use super::path;
 use super::value::{Arg, Call};
@@ -27,11 +28,7 @@ impl<'a> Program<'a> {
     pub fn as_call(&self, interpreter: &Call<'a>) -> Option<Call<'a>> {
         let (word, args) = match *self {
             Self::Module(module, args) => (interpreter.word.with_text(module), args),
-            Self::Script(script) => {
-                let is_script = |arg: &Arg<'_>| std::ptr::eq(arg.text, script.text);
-                let at = interpreter.args.iter().position(is_script)?;
-                (script, &interpreter.args[at + 1..])
-            }
+            Self::Script(script) => (script, arguments_after(interpreter, &script)?),
             _ => return None,
         };
         Some(Call {
@@ -41,6 +38,12 @@ impl<'a> Program<'a> {
             span: interpreter.span,
         })
     }
+}
+
+/// The arguments of `call` that follow `arg`, if that is a whole one of them.
+pub fn arguments_after<'a>(call: &Call<'a>, arg: &Arg<'a>) -> Option<&'a [Arg<'a>]> {
+    let at = (call.args.iter()).position(|other| std::ptr::eq(other.text, arg.text))?;
+    Some(&call.args[at + 1..])
 }
 
 /// Whether `name` is `program`, with or without a version such as `3.12`.
@@ -135,30 +138,34 @@ const PHP: Interpreter = Interpreter {
     inert: "lvhimsSw",
 };
 
-pub fn interpreter<'a>(call: &Call<'a>) -> Option<Program<'a>> {
-    let language = call
+pub fn interpreter<'a>(call: &Call<'a>) -> Option<(Program<'a>, Language)> {
+    let name = call
         .name
         .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let interpreter = match language {
-        "python" => &PYTHON,
-        "perl" => &PERL,
-        "ruby" => &RUBY,
-        "node" | "nodejs" => &NODE,
-        "php" => &PHP,
+    let (interpreter, language) = match name {
+        "python" => (&PYTHON, Language::Python),
+        "perl" => (&PERL, Language::Scripting),
+        "ruby" => (&RUBY, Language::Scripting),
+        "node" | "nodejs" => (&NODE, Language::JavaScript),
+        "php" => (&PHP, Language::Scripting),
         _ => return None,
     };
+    Some((program_of(call, name, interpreter), language))
+}
+
+fn program_of<'a>(call: &Call<'a>, language: &str, interpreter: &Interpreter) -> Program<'a> {
     let (mut options, mut prints) = (interpreter.syntax.read(call.args), false);
     while let Some(item) = options.next() {
         let flag = match item {
             Item::Flag(flag) => flag,
-            Item::Operand(operand) if prints => return Some(Program::Code(operand)),
+            Item::Operand(operand) if prints => return Program::Code(operand),
             // For PHP, what follows `--` is for the script, and never is the script.
             Item::Operand(_) if language == "php" && options.ended => break,
-            Item::Operand(operand) => return Some(Program::from_script(Some(&operand))),
+            Item::Operand(operand) => return Program::from_script(Some(&operand)),
         };
         let is_print = language.starts_with("node") && flag.is("p", "print");
         prints |= is_print;
-        return Some(match flag.value {
+        return match flag.value {
             Some(code) if is_print || flag.is(interpreter.code, "eval") => Program::Code(code),
             Some(script) if flag.is(interpreter.script, "") => Program::from_script(Some(&script)),
             Some(module) if language == "python" && flag.is("m", "") => {
@@ -166,9 +173,9 @@ pub fn interpreter<'a>(call: &Call<'a>) -> Option<Program<'a>> {
             }
             _ if flag.is(interpreter.inert, "version") || flag.is("", "check") => Program::Nothing,
             _ => continue,
-        });
+        };
     }
-    Some(Program::Stdin)
+    Program::Stdin
 }
 
 const CURL: Syntax = Syntax::new(

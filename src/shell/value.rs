@@ -11,7 +11,9 @@ use super::syntax::{Span, name_length};
 /// A value of which nothing is known.
 pub const UNKNOWN: &str = "\0\x10\x01";
 
+// A marker's byte is one of these plus the lower four bits of its taint.
 const TAINT_BASE: u8 = 0x10;
+const SECRET_BASE: u8 = b'a';
 
 /// The programs that had a hand in some output.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -25,11 +27,17 @@ impl Taint {
     pub const GENERATED: Self = Self(4);
     /// Not the output itself, but the name of a file that holds it: `<(…)`.
     pub const FILE: Self = Self(8);
+    /// Read from a credentials file or from the environment.
+    pub const SECRET: Self = Self(16);
     /// It holds a value that is being quoted. No verdict is read then, so the bit can be shared.
     pub const RESTORED: Self = Self::DECODED;
 
     pub fn has(self, any: Self) -> bool {
         self.0 & any.0 != 0
+    }
+
+    pub fn only(self, other: Self) -> Self {
+        Self(self.0 & other.0)
     }
 
     pub fn without(self, other: Self) -> Self {
@@ -42,13 +50,22 @@ impl Taint {
             return Self::NONE;
         }
         let tags = text.as_bytes().windows(2).filter(|pair| pair[0] == 0);
-        Self(tags.fold(0, |all, pair| all | (pair[1] & 0x0F)))
+        let bits = tags.map(|pair| match pair[1].checked_sub(SECRET_BASE) {
+            Some(bits) => bits & 0x0F | Self::SECRET.0,
+            None => pair[1] & 0x0F,
+        });
+        Self(bits.fold(0, BitOr::bitor))
     }
 
     /// Appends the marker for a value of this taint.
     pub fn mark(self, name: &str, text: &mut bumpalo::collections::String<'_>) {
         text.push('\0');
-        text.push(char::from(TAINT_BASE | self.0));
+        let base = if self.has(Self::SECRET) {
+            SECRET_BASE
+        } else {
+            TAINT_BASE
+        };
+        text.push(char::from(base + (self.0 & 0x0F)));
         if name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_') {
             text.push_str(name);
         }
@@ -148,6 +165,14 @@ impl<'a> Arg<'a> {
             text,
             stretches: &[],
             ..self
+        }
+    }
+
+    /// The same for a text that a program fills in as it runs.
+    pub fn with_unknown(self, text: &'a str) -> Self {
+        Self {
+            varies: true,
+            ..self.with_text(text)
         }
     }
 

@@ -18,8 +18,8 @@ def labelled():
     for line in (CASES / "shell.jsonl").read_text("utf-8").splitlines():
         case = json.loads(line)
         yield case["command"], case["verdict"], case["kind"]
-    for name in ("shell-spellings.txt", "shell-blind.txt", "shell-hard.txt", "shell-grammar.txt"):
-        for section in (CASES / name).read_text("utf-8").split("\n## ")[1:]:
+    for path in sorted(CASES.glob("shell-*.txt")):
+        for section in path.read_text("utf-8").split("\n## ")[1:]:
             heading, *lines = section.strip().split("\n")
             verdict, _, rule = heading.partition(" ")
             for line in lines:

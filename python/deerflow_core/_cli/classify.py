@@ -11,7 +11,8 @@ from deerflow_core._support.terminal import printable
 from deerflow_core._support.words import width_of
 
 _STATUS = {"pass": 0, "block": 1, "warn": 3}
-_FIELDS = ("rule", "verdict", "start", "end", "reason", "hint")
+_FIELDS = ("rule", "verdict", "start", "end", "reason", "hint", "destructive")
+_EFFECTS = ("reads", "writes", "deletes", "hosts")
 _CONTEXT = 30
 _WIDEST = 100
 
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "command", nargs="?", help="the command, as one argument (default, or -: standard input)"
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--workspace", metavar="DIR", help="the folder in which the command starts")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -31,16 +33,22 @@ def run(arguments: argparse.Namespace) -> int:
             raise ConfigError("give a command as one quoted argument, or on standard input")
         script, _ = read_text("-", None)
         command = script.removeprefix("\ufeff").replace("\r\n", "\n")
-    result = ShellClassifier().classify(command)
+    result = ShellClassifier(workspace=arguments.workspace).classify(command)
     if arguments.json:
         findings = [{name: getattr(found, name) for name in _FIELDS} for found in result.findings]
-        print(json.dumps({"version": 1, "verdict": result.verdict, "findings": findings}))
+        fields = {name: getattr(result, name) for name in ("read_only", *_EFFECTS)}
+        print(json.dumps({"version": 1, "verdict": result.verdict, "findings": findings} | fields))
     else:
         print(result.verdict)
         for finding in result.findings:
-            print(f"\n{finding.rule} ({finding.verdict}): {finding.reason}")
+            kind = f"{finding.verdict}, destructive" if finding.destructive else finding.verdict
+            print(f"\n{finding.rule} ({kind}): {finding.reason}")
             print(_underline(command, finding))
             print(f"  hint: {finding.hint}")
+        print(f"\nread-only: {'yes' if result.read_only else 'no'}")
+        for name in _EFFECTS:
+            for item in getattr(result, name):
+                print(f"{name}: {printable(item)}")
     return _STATUS[result.verdict]
 
 

@@ -51,3 +51,8 @@ pub fn only_reads(_call: &Call<'_>) -> bool {
 pub fn holds_credentials(_path: &str) -> bool {
     false
 }
+
+/// The host in a URL or in `user@host`.
+pub fn host_of(text: &str) -> Option<&str> {
+    text.rsplit('@').next()
+}

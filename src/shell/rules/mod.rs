@@ -164,6 +164,10 @@ rules! {
     "This shuts down or restarts the machine.",
     "Restart only the service that needs it.";
 
+    SendCredentials, "send-credentials", Warn,
+    "This sends a credentials file, or the environment, to another host.",
+    "Send only what that host needs, and leave out keys and passwords.";
+
     Unparsable, "unparsable", Warn,
     "Bash would reject this as a syntax error, after running the lines before it.",
     "Check that quotes, brackets and blocks are closed.";

@@ -129,7 +129,10 @@ pub enum Piece<'a> {
     /// Unquoted text, in which `~`, `*` and braces are special.
     Bare(&'a str),
     Quoted(&'a str),
-    Variable(&'a str),
+    Variable {
+        name: &'a str,
+        is_quoted: bool,
+    },
     /// `${name…}` with an operator, or (with no name) an array.
     Expansion(&'a (&'a str, &'a [Part<'a>])),
     Arithmetic(&'a [Part<'a>]),

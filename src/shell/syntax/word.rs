@@ -258,7 +258,10 @@ impl<'a> Parser<'a> {
                 self.at += 1 + name_length(rest);
                 let name = &self.text[start + 2..self.at];
                 if self.eat("}") {
-                    Piece::Variable(name)
+                    Piece::Variable {
+                        name,
+                        is_quoted: in_quotes,
+                    }
                 } else {
                     let inside = self.enclosed(|parser, inside| {
                         parser.operator(inside, !name.is_empty(), in_quotes);
@@ -275,7 +278,10 @@ impl<'a> Parser<'a> {
                 };
                 match &self.text[start + 1..self.at] {
                     "" => Piece::Quoted("$"),
-                    name => Piece::Variable(name),
+                    name => Piece::Variable {
+                        name,
+                        is_quoted: in_quotes,
+                    },
                 }
             }
         };

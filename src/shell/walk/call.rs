@@ -5,7 +5,7 @@ use crate::shell::options::Syntax;
 use crate::shell::rules::{self, Rule, execution, fork_bomb};
 use crate::shell::syntax::Word;
 use crate::shell::value::{Arg, Call, Taint};
-use crate::shell::{path, programs};
+use crate::shell::{behaviour, path, programs};
 
 impl<'a> Walk<'a> {
     pub(super) fn simple(
@@ -15,6 +15,7 @@ impl<'a> Walk<'a> {
         stdin: Stream<'a>,
     ) -> Stream<'a> {
         let (argv, overflow) = self.arguments(words, stdin);
+        let values = self.values.mark();
         for word in assignments {
             let assignment = self.expand(word, stdin);
             self.assign(assignment, !argv.is_empty());
@@ -33,7 +34,12 @@ impl<'a> Walk<'a> {
         {
             self.judge.record(Rule::ForkBomb as usize, span);
         }
-        self.call(argv, stdin)
+        if assignments.is_empty() {
+            return self.call(argv, stdin);
+        }
+        let output = self.call(argv, stdin);
+        self.values.restore(values);
+        output
     }
 
     /// Follows `NAME=value`, which is `temporary` if it only holds for one command.
@@ -43,9 +49,16 @@ impl<'a> Walk<'a> {
             let value = arg.skip(arg.text.len() - assignment.value.len());
             // A path with output in it is a new value, and no longer that output.
             let is_path = value.text.contains('/') && !value.text.contains(' ');
-            let taint = if is_path { Taint::NONE } else { value.taint() };
-            let taint = taint | self.restored_in(&[value]);
+            let kept = if is_path {
+                Taint::SECRET
+            } else {
+                value.taint()
+            };
+            let taint = value.taint().only(kept) | self.restored_in(&[value]);
             self.set_variable(assignment.name, taint, assignment.extends || temporary);
+            if !assignment.extends {
+                self.set_value(assignment.name, value, false);
+            }
         }
     }
 
@@ -66,7 +79,9 @@ impl<'a> Walk<'a> {
         if !self.judge.slots.is_empty() && self.note_slots(&call, stdin) {
             return Stream::default();
         }
-        rules::user::check_allowed(&mut self.judge, &call);
+        if self.checks_allow_list {
+            rules::user::check_allowed(&mut self.judge, &call);
+        }
         let mut executed = call.word.taint_as_program();
         // A bare name is looked up in PATH, not in the working directory.
         if call.name.len() < call.word.text.len() || call.name.starts_with('\0') {
@@ -76,19 +91,29 @@ impl<'a> Walk<'a> {
         if let [only] = call.args
             && matches!(only.text, "--help" | "--version")
         {
+            self.seen.changes += usize::from(!behaviour::only_reads(&call));
             return Stream::default();
         }
-        let input = stdin.text.map_or(&[][..], |text| text.words);
-        rules::check_call(&mut self.judge, &call, input);
+        rules::check_call(&mut self.judge, &call, stdin.words());
         if let Some(output) = self.wrapper(&call, stdin) {
             return output;
         }
         if let Some(output) = self.evaluator(&call, stdin) {
             return output.into();
         }
-        self.describe(&call);
+        if let Some(output) = self
+            .runner(&call, stdin)
+            .or_else(|| self.remote(&call, stdin))
+        {
+            // A download is still one, but what a project's script prints is trusted.
+            return output.taint.without(Taint::GENERATED).into();
+        }
+        self.other_code(&call);
+        let secrets = self.describe(&call, stdin);
         self.follow_effects(&call, stdin);
-        self.output(&call, stdin)
+        let mut output = self.output(&call, stdin);
+        output.taint |= secrets;
+        output
     }
 
     fn follow_effects(&mut self, call: &Call<'a>, stdin: Stream<'a>) {
@@ -106,7 +131,12 @@ impl<'a> Walk<'a> {
             "unset" => {
                 for name in call.args {
                     self.set_variable(name.text, Taint::NONE, false);
+                    self.judge.non_empty.remove(name.text);
                 }
+            }
+            "[" | "test" => call.args.iter().for_each(|&arg| self.note_tested(arg)),
+            "set" if call.args.iter().any(|arg| is_nounset(arg.text)) => {
+                self.judge.non_empty.insert("*");
             }
             "read" | "mapfile" | "readarray" => {
                 for name in Syntax::new("dinNpu", "").operands(call.args) {
@@ -155,7 +185,7 @@ impl<'a> Walk<'a> {
             self.seen.fetches += 1;
             let mut prints = true;
             for file in programs::fetched_files(call) {
-                self.note_download(file);
+                self.note_saved(file, Taint::FETCHED);
                 prints = false;
             }
             if prints {
@@ -165,6 +195,10 @@ impl<'a> Walk<'a> {
             output.taint |= Taint::DECODED;
         } else if call.name == "echo" {
             output.text = Some(self.spelled(Syntax::FLAGS.split(call.args).1, false));
+        } else if call.name == "printf" && !self.judge.keeps_text() {
+            output.text = self.printed(call).map(|words| self.spelled(words, false));
+        } else if matches!(call.name, "printenv" | "set") && call.args.is_empty() {
+            output.taint |= Taint::SECRET;
         } else if call.name == "cat" && call.args.iter().all(|arg| path::is_stdin(arg.text)) {
             output = stdin;
         }
@@ -173,4 +207,21 @@ impl<'a> Walk<'a> {
         }
         output
     }
+
+    /// The text that `printf` prints, for a format with no directive or with only `%s`.
+    fn printed(&mut self, call: &Call<'a>) -> Option<&'a [Arg<'a>]> {
+        match call.args {
+            [format] if !format.text.contains('%') => {
+                let text = self.arena.alloc_str(&format.text.replace("\\n", "\n"));
+                Some(self.arena.alloc([format.with_text(text)]))
+            }
+            [format, _] if matches!(format.text, "%s" | "%s\\n") => Some(&call.args[1..]),
+            _ => None,
+        }
+    }
+}
+
+/// Whether this argument of `set` makes an unset variable an error.
+fn is_nounset(option: &str) -> bool {
+    option == "nounset" || (option.starts_with('-') && option.contains('u'))
 }

@@ -2,21 +2,24 @@
 
 use bumpalo::collections::{String, Vec};
 
-use super::{Stream, Walk};
+use super::{Stream, Walk, wrappers};
+use crate::shell::behaviour::Access;
+use crate::shell::effects::Action;
+use crate::shell::inline::Language;
 use crate::shell::judge::Origin;
 use crate::shell::options::Syntax;
 use crate::shell::programs::{self, Program};
 use crate::shell::quoting;
 use crate::shell::rules::{self, Rule, execution};
 use crate::shell::syntax::{self, Span};
-use crate::shell::value::{Arg, Call, Taint};
+use crate::shell::value::{Arg, Call, Taint, UNKNOWN};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Runner {
     Shell,
     /// A shell that the command does not name: that of `su`, `sudo -s` or `source`.
     ImpliedShell,
-    Interpreter,
+    Interpreter(Language),
 }
 
 impl<'a> Walk<'a> {
@@ -42,12 +45,27 @@ impl<'a> Walk<'a> {
 
     /// Walks `words`, joined by spaces, as shell code.
     pub(super) fn code(&mut self, words: &[Arg<'a>], stdin: Stream<'a>) -> Taint {
+        self.seen.changes += usize::from(words.iter().any(|word| word.varies));
+        self.read_again(words, |walk, text| {
+            if !walk.judge.slots.is_empty() {
+                walk.note_unfollowed(Taint::of(text));
+            }
+            walk.script(text, stdin, !text.contains('\0'))
+        })
+    }
+
+    /// Gives `read` the text of `words`, joined by spaces. What it reports is located in them.
+    pub(super) fn read_again<T: Default>(
+        &mut self,
+        words: &[Arg<'a>],
+        read: impl FnOnce(&mut Self, &'a str) -> T,
+    ) -> T {
         let (Some(first), Some(last)) = (words.first(), words.last()) else {
-            return Taint::NONE;
+            return T::default();
         };
         let span = first.span.to(last.span);
         if !self.spend(words, span) {
-            return Taint::NONE;
+            return T::default();
         }
         let length = words.iter().map(|word| word.text.len() + 1).sum();
         let mut text = String::with_capacity_in(length, self.arena);
@@ -60,13 +78,10 @@ impl<'a> Walk<'a> {
             text.push_str(word.text);
         }
         let (text, outer) = (text.into_bump_str(), self.judge.origin);
-        if !self.judge.slots.is_empty() {
-            self.note_unfollowed(Taint::of(text));
-        }
         self.nested(span, |walk| {
             let segments = segments.into_bump_slice();
             walk.judge.origin = Some(walk.arena.alloc(Origin { segments, outer }));
-            let output = walk.script(text, stdin, !text.contains('\0'));
+            let output = read(walk, text);
             walk.judge.origin = outer;
             output
         })
@@ -78,7 +93,8 @@ impl<'a> Walk<'a> {
             [first, rest @ ..] if first.text == "--" => rest,
             all => all,
         };
-        Some(match call.name {
+        let mut is_transparent = false;
+        let output = match call.name {
             "eval" => {
                 let taint = operands
                     .iter()
@@ -110,17 +126,45 @@ impl<'a> Walk<'a> {
             _ => {
                 let (program, runner) = match programs::shell(call) {
                     Some(program) => (program, Runner::Shell),
-                    None => (programs::interpreter(call)?, Runner::Interpreter),
+                    None => {
+                        let (program, language) = programs::interpreter(call)?;
+                        (program, Runner::Interpreter(language))
+                    }
                 };
-                if let Some(tool) = program.as_call(call) {
-                    let input = stdin.text.map_or(&[][..], |text| text.words);
-                    rules::check_tool(&mut self.judge, &tool, input);
-                }
-                self.seen.changes += usize::from(!matches!(program, Program::Code(_)));
-                self.seen.changes += usize::from(runner == Runner::Interpreter);
-                self.run(program, runner, stdin, call.span) | Taint::GENERATED
+                is_transparent = runner == Runner::Shell && is_plain_shell(call);
+                self.start(call, program, runner, stdin) | Taint::GENERATED
             }
-        })
+        };
+        self.seen.changes += usize::from(!is_transparent);
+        Some(output)
+    }
+
+    /// Runs the program of a shell or an interpreter, with the arguments that follow it.
+    fn start(
+        &mut self,
+        call: &Call<'a>,
+        program: Program<'a>,
+        runner: Runner,
+        stdin: Stream<'a>,
+    ) -> Taint {
+        if let Some(tool) = program.as_call(call) {
+            rules::check_tool(&mut self.judge, &tool, stdin.words());
+        }
+        let values = self.values.mark();
+        if let (Program::Code(code), Runner::Shell) = (&program, runner) {
+            let parameters = programs::arguments_after(call, code).unwrap_or_default();
+            for (index, name) in ["0", "1", "2", "3"].into_iter().enumerate() {
+                let given = parameters.get(index).copied().unwrap_or_default();
+                self.set_value(name, given, given.globs);
+                if given.text == UNKNOWN {
+                    // It comes from `find` or `xargs`.
+                    self.judge.non_empty.insert(name);
+                }
+            }
+        }
+        let output = self.run(program, runner, stdin, call.span);
+        self.values.restore(values);
+        output
     }
 
     pub(super) fn run(
@@ -134,14 +178,15 @@ impl<'a> Walk<'a> {
             Program::Stdin => return self.run_stdin(runner, stdin, span),
             Program::Code(code) => {
                 execution::check(&mut self.judge, code.taint(), span);
-                if runner != Runner::Interpreter {
-                    return self.forked(|walk| walk.code(&[code], stdin));
-                }
+                return self.source(&[code], runner, stdin);
             }
             Program::Script(file) => {
                 let taint = file.taint_as_program() | self.content(file);
                 execution::check(&mut self.judge, taint, span);
                 self.note_unfollowed(taint);
+                if !file.taint().has(Taint::FILE) {
+                    self.access(Access::new(Action::Read, file), "source", span);
+                }
             }
             Program::Module(module, args) => {
                 rules::packages::check_module(&mut self.judge, module, args, span);
@@ -162,17 +207,33 @@ impl<'a> Walk<'a> {
         if runner == Runner::Shell && (stdin.pipe.is_some() || stdin.text.is_none()) {
             self.seen.stdin_shells += 1;
         }
-        let Some(text) = stdin.text.filter(|_| runner != Runner::Interpreter) else {
-            if runner != Runner::Interpreter {
+        let Some(text) = stdin.text else {
+            if !matches!(runner, Runner::Interpreter(_)) {
                 self.note_unfollowed(stdin.taint);
             }
             return Taint::NONE;
         };
         let origin = std::mem::replace(&mut self.judge.origin, text.origin);
-        let output = self.forked(|walk| walk.code(text.words, Stream::default()));
+        let output = self.source(text.words, runner, Stream::default());
         self.judge.origin = origin;
         output
     }
+
+    /// Follows the source code that `runner` is given.
+    fn source(&mut self, words: &[Arg<'a>], runner: Runner, stdin: Stream<'a>) -> Taint {
+        let Runner::Interpreter(language) = runner else {
+            return self.forked(|walk| walk.code(words, stdin));
+        };
+        self.foreign_code(words, language);
+        Taint::NONE
+    }
+}
+
+/// Whether `call` is a shell that does no more than run the text after its `-c`.
+fn is_plain_shell(call: &Call<'_>) -> bool {
+    let is_plain = |flags: &Arg<'_>| matches!(flags.text, "-c" | "-lc" | "-ec" | "-euc");
+    // zsh runs code in places that bash's grammar takes for data, such as a glob's qualifiers.
+    call.name != "zsh" && wrappers::is_standard(call) && call.args.first().is_some_and(is_plain)
 }
 
 /// Appends where the text of `word` came from, given that it starts at `start` of the code.

@@ -1,33 +1,94 @@
 //! Shows what each call does to the rules, and records it if the effects are wanted.
 
-use super::Walk;
-use crate::shell::behaviour::{self, Access, Listener};
-use crate::shell::effects::{FileUse, Invocation};
-use crate::shell::rules;
-use crate::shell::syntax::Span;
-use crate::shell::value::{self, Call};
+use bumpalo::collections::Vec;
 
+use super::{Stream, Walk};
+use crate::shell::behaviour::{self, Access, Listener};
+use crate::shell::effects::{Action, FileUse, Invocation};
+use crate::shell::rules::{self, Rule};
+use crate::shell::syntax::{Operator, Span};
+use crate::shell::value::{self, Arg, Call, Taint};
+
+/// Passes on what one call does, and keeps what is needed to follow secrets through it.
 struct OneCall<'w, 'a> {
     walk: &'w mut Walk<'a>,
     call: &'w Call<'a>,
+    read: Taint,
+    written: Vec<'a, Arg<'a>>,
+    hosts: Vec<'a, &'a str>,
 }
 
 impl<'a> Listener<'a> for OneCall<'_, 'a> {
     fn file(&mut self, access: Access<'a>) {
         self.walk.access(access, self.call.name, self.call.span);
+        match access.action {
+            _ if access.machine.is_some() || access.keeps_content => {}
+            Action::Read => self.read |= self.walk.secrets_in(access.path),
+            Action::Write => self.written.push(access.path),
+            Action::Delete => {}
+        }
     }
 
     fn host(&mut self, host: &'a str) {
-        self.walk.contact(host);
+        self.hosts.push(host);
     }
 }
 
 impl<'a> Walk<'a> {
-    /// Follows a call that runs no other command.
-    pub(super) fn describe(&mut self, call: &Call<'a>) {
-        behaviour::describe(call, &mut OneCall { walk: self, call });
-        if self.judge.effects.is_some() && !behaviour::only_reads(call) {
+    /// Follows a call that runs no other command. Returns whether it may print a secret, as a taint.
+    pub(super) fn describe(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Taint {
+        if self.judge.effects.is_some() && (call.word.varies || !behaviour::only_reads(call)) {
             self.seen.changes += 1;
+        }
+        let mut heard = OneCall {
+            call,
+            read: Taint::NONE,
+            written: Vec::new_in(self.arena),
+            hosts: Vec::new_in(self.arena),
+            walk: self,
+        };
+        behaviour::describe(call, &mut heard);
+        let OneCall {
+            read,
+            written,
+            hosts,
+            ..
+        } = heard;
+        if hosts.is_empty() {
+            for file in written {
+                self.note_saved(file, (read | stdin.taint).only(Taint::SECRET));
+            }
+            return read;
+        }
+        let given = call.args.iter().map(Arg::taint);
+        let carried = given.fold(read | stdin.taint, |all, taint| all | taint);
+        for host in hosts {
+            self.contact(host, carried, call.span);
+        }
+        Taint::NONE
+    }
+
+    /// Follows a redirect to or from `file`.
+    pub(super) fn open(&mut self, file: Arg<'a>, operator: Operator, span: Span) {
+        if let Some(device) = file.text.strip_prefix("/dev/") {
+            match device.split_once('/').unwrap_or((device, "")) {
+                ("null" | "stdin" | "stdout" | "stderr" | "zero" | "random" | "urandom", "")
+                | ("fd", "0" | "1" | "2") => return,
+                ("tcp" | "udp", address) => {
+                    let host = address.split('/').next().unwrap_or_default();
+                    return self.contact(host, Taint::NONE, span);
+                }
+                _ => {}
+            }
+        }
+        if operator != Operator::Read {
+            self.seen.changes += 1;
+            self.access(Access::new(Action::Write, file), "", span);
+        }
+        if operator != Operator::Write && !file.taint().has(Taint::FILE) {
+            // An unknown file may be one of bash's names for a socket.
+            self.seen.changes += usize::from(file.text.starts_with('\0'));
+            self.access(Access::new(Action::Read, file), "", span);
         }
     }
 
@@ -55,10 +116,17 @@ impl<'a> Walk<'a> {
         self.judge.effects.get_or_insert_default().files.push(file);
     }
 
-    pub(super) fn contact(&mut self, host: &str) {
+    /// Notes that `host` is contacted, and is sent text of the taint `carried`.
+    pub(super) fn contact(&mut self, host: &str, carried: Taint, span: Span) {
         self.seen.changes += 1;
+        let leaks = carried.has(Taint::SECRET) && !is_loopback(host);
+        if leaks {
+            self.judge.report(Rule::SendCredentials, span);
+        }
         if let Some(effects) = &mut self.judge.effects {
-            effects.hosts.push(value::spell_out(host).0.to_lowercase());
+            let host = spell_host(host);
+            effects.sent_secrets.extend(leaks.then(|| host.clone()));
+            effects.hosts.push(host);
         }
     }
 
@@ -84,4 +152,18 @@ impl<'a> Walk<'a> {
         calls[index].is_read_only = self.seen.changes == changes;
         output
     }
+}
+
+fn spell_host(host: &str) -> String {
+    match value::spell_out(host) {
+        (name, unknown) if unknown.is_empty() => name.to_lowercase(),
+        (with_variables, _) => with_variables,
+    }
+}
+
+/// Whether `host` is a name or an address of this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
+        || host.eq_ignore_ascii_case("localhost")
 }

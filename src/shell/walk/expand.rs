@@ -4,7 +4,7 @@ use bumpalo::collections::{String, Vec};
 
 use super::{Stream, Walk, braces};
 use crate::shell::path::HOME;
-use crate::shell::syntax::{Part, Piece, Span, Word, name_length};
+use crate::shell::syntax::{Kind, List, Part, Piece, Pipeline, Span, Word, name_length};
 use crate::shell::value::{Arg, Stretch, Taint, UNKNOWN};
 
 impl<'a> Walk<'a> {
@@ -21,9 +21,7 @@ impl<'a> Walk<'a> {
         if let [part] = word.parts {
             let plain = match part.piece {
                 Piece::Quoted(text) => Some(text),
-                Piece::Bare(text) if !text.bytes().any(|b| is_wildcard(b) || b == b'~') => {
-                    Some(text)
-                }
+                Piece::Bare(text) if !text.bytes().any(|b| b"*?[~".contains(&b)) => Some(text),
                 _ => None,
             };
             if let Some(text) = plain {
@@ -39,7 +37,7 @@ impl<'a> Walk<'a> {
             arg.varies |= !matches!(part.piece, Piece::Bare(_) | Piece::Quoted(_));
             match part.piece {
                 Piece::Bare(bare) => {
-                    arg.globs |= bare.bytes().any(is_wildcard);
+                    arg.globs |= has_wildcard(bare);
                     arg.varies |= arg.globs;
                     match tilde(bare, word.parts.len() == 1).filter(|_| index == 0) {
                         Some(pieces) => text.extend(pieces),
@@ -47,11 +45,24 @@ impl<'a> Walk<'a> {
                     }
                 }
                 Piece::Quoted(quoted) => text.push_str(quoted),
-                Piece::Variable("HOME") => text.push_str(HOME),
-                Piece::Variable(name) => self.taint(part, stdin).mark(name, &mut text),
-                Piece::Expansion(&("HOME", operator)) if keeps_value(operator) => {
-                    self.taint(part, stdin);
-                    text.push_str(HOME);
+                Piece::Variable { name, is_quoted } => {
+                    arg.globs |= self.variable(name, is_quoted, &mut text);
+                }
+                Piece::Expansion(&(name, operator)) if keeps_value(operator) => {
+                    arg.globs |= self.with_default(name, operator, part, stdin, &mut text);
+                }
+                Piece::Output(list) => {
+                    let taint = self.taint(part, stdin);
+                    match only_command(list) {
+                        Some(("pwd", [])) => text.push_str(self.working_directory()),
+                        Some(("whoami", [])) if ends_in_homes(&text) => text.push('~'),
+                        command => {
+                            if command.is_some_and(makes_temporary_file) {
+                                text.push_str("/tmp/tmp.");
+                            }
+                            taint.mark("", &mut text);
+                        }
+                    }
                 }
                 _ => self.taint(part, stdin).mark("", &mut text),
             }
@@ -62,17 +73,78 @@ impl<'a> Walk<'a> {
         arg
     }
 
+    fn working_directory(&mut self) -> &'a str {
+        let directory = self.judge.directory;
+        match self.afford(directory.len()) {
+            true if directory.is_empty() => ".",
+            true => directory,
+            false => UNKNOWN,
+        }
+    }
+
+    /// Appends the value of `name` or its marker, and returns whether wildcards in it expand.
+    fn variable(&mut self, name: &'a str, is_quoted: bool, text: &mut String<'a>) -> bool {
+        if name == "HOME" {
+            text.push_str(HOME);
+        } else if let Some(value) = self.value_of(name) {
+            text.push_str(value.text);
+            return value.globs || (!is_quoted && has_wildcard(value.text));
+        } else if name == "PWD" {
+            text.push_str(self.working_directory());
+        } else if name == "USER" && ends_in_homes(text) {
+            text.push('~');
+        } else {
+            self.taint_of(name).mark(name, text);
+        }
+        false
+    }
+
+    /// The same for `${name:-default}` and its kin. An unknown variable is taken to be unset.
+    fn with_default(
+        &mut self,
+        name: &'a str,
+        operator: &'a [Part<'a>],
+        part: &Part<'a>,
+        stdin: Stream<'a>,
+        text: &mut String<'a>,
+    ) -> bool {
+        let word = Word {
+            parts: operator,
+            span: part.span,
+        };
+        let operator = self.nested(part.span, |walk| walk.expand(&word, stdin));
+        let signs = operator.text.trim_start_matches(':');
+        if signs.starts_with(['?', '=']) {
+            self.seen.changes += usize::from(signs.starts_with('='));
+            self.judge.non_empty.insert(name);
+        }
+        let default = signs.strip_prefix(['-', '=']).unwrap_or_default();
+        let taint = self.taint_of(name) | operator.taint();
+        if name == "HOME" || (taint == Taint::NONE && default.is_empty()) {
+            return self.variable(name, true, text);
+        }
+        if taint != Taint::NONE || self.judge.keeps_text() || !self.afford(default.len()) {
+            taint.mark("", text);
+        } else if self.value_of(name).is_some() {
+            return self.variable(name, true, text);
+        } else {
+            text.extend(tilde(default, true).unwrap_or([default, "", "", ""]));
+        }
+        false
+    }
+
     /// Walks what `part` runs, and returns the taint of its value.
     fn taint(&mut self, part: &Part<'a>, stdin: Stream<'a>) -> Taint {
         match part.piece {
             Piece::Bare(text) | Piece::Quoted(text) => Taint::of(text),
-            Piece::Variable(name) => self.variables.get(name).copied().unwrap_or_default(),
+            Piece::Variable { name, .. } => self.taint_of(name),
             Piece::Expansion(&(name, inside)) => {
-                let own = self.variables.get(name).filter(|_| !drops_value(inside));
-                let own = own.copied().unwrap_or_default();
-                own | self.taint_of_all(inside, stdin, part.span)
+                self.seen.changes += usize::from(!only_edits_text(name, inside));
+                let own = (!drops_value(inside)).then(|| self.taint_of(name));
+                own.unwrap_or_default() | self.taint_of_all(inside, stdin, part.span)
             }
             Piece::Arithmetic(inside) => {
+                self.seen.changes += usize::from(!inside.iter().all(is_constant));
                 self.taint_of_all(inside, stdin, part.span);
                 Taint::NONE
             }
@@ -106,7 +178,9 @@ impl<'a> Walk<'a> {
         let (mut argv, mut overflow) = (Vec::with_capacity_in(words.len(), self.arena), None);
         for word in words {
             let arg = self.expand(word, stdin);
-            if !braces::may_expand(word) {
+            if arg.varies && !self.values.is_empty() && splits(word, &arg) {
+                self.split(word, arg, &mut argv);
+            } else if !braces::may_expand(word) {
                 argv.push(arg);
             } else if let Some(texts) = braces::expand(word, &arg, &mut self.brace_fuel) {
                 argv.extend(
@@ -121,10 +195,87 @@ impl<'a> Walk<'a> {
         }
         (argv.into_bump_slice(), overflow)
     }
+
+    /// Appends the words that `arg` makes, once the values of its unquoted variables are split.
+    fn split(&mut self, word: &Word<'a>, arg: Arg<'a>, argv: &mut Vec<'a, Arg<'a>>) {
+        let mut start = 0;
+        for end in blanks_in_values(word, &arg).chain([arg.text.len()]) {
+            argv.extend((start < end).then(|| arg.with_text(&arg.text[start..end])));
+            start = end + 1;
+        }
+    }
 }
 
-fn is_wildcard(byte: u8) -> bool {
-    matches!(byte, b'*' | b'?' | b'[')
+/// The offsets in `arg` of the white space that unquoted variables brought in.
+fn blanks_in_values(word: &Word<'_>, arg: &Arg<'_>) -> impl Iterator<Item = usize> {
+    let mut end = 0;
+    let values = word
+        .parts
+        .iter()
+        .zip(arg.stretches)
+        .map(move |(part, stretch)| {
+            let start = end;
+            end += stretch.length as usize;
+            let is_split = matches!(
+                part.piece,
+                Piece::Variable {
+                    is_quoted: false,
+                    ..
+                }
+            );
+            start..if is_split { end } else { start }
+        });
+    values
+        .flatten()
+        .filter(|&at| arg.text.as_bytes()[at].is_ascii_whitespace())
+}
+
+/// An assignment is one word, also after `export`.
+fn splits(word: &Word<'_>, arg: &Arg<'_>) -> bool {
+    let is_assignment = matches!(word.parts[0].piece, Piece::Bare(_)) && arg.assignment().is_some();
+    !is_assignment && blanks_in_values(word, arg).next().is_some()
+}
+
+/// The program and the arguments of a list that is one simple command.
+fn only_command<'a>(list: List<'a>) -> Option<(&'a str, &'a [Word<'a>])> {
+    let [Pipeline { stages: [only], .. }] = list else {
+        return None;
+    };
+    match only.kind {
+        Kind::Simple {
+            assignments: 0,
+            words: [name, args @ ..],
+        } => Some((name.literal()?, args)),
+        _ => None,
+    }
+}
+
+fn makes_temporary_file((name, args): (&str, &[Word<'_>])) -> bool {
+    let is_flag = |arg: &Word<'_>| matches!(arg.literal(), Some("-d" | "-q" | "--directory"));
+    let places_it = |arg: &Word<'_>| {
+        (arg.literal()).is_some_and(|text| text == "-t" || text.starts_with("/tmp/"))
+    };
+    name == "mktemp" && (args.iter().all(is_flag) || args.iter().any(places_it))
+}
+
+fn ends_in_homes(text: &str) -> bool {
+    matches!(text, "/home/" | "/Users/")
+}
+
+/// Whether this part of an arithmetic expression names no variable, whose value could run code.
+fn is_constant(part: &Part<'_>) -> bool {
+    matches!(part.piece, Piece::Quoted(text) if !text.contains(|c: char| c.is_alphabetic() || c == '_'))
+}
+
+/// Whether `${name<operator>}` evaluates nothing, unlike a subscript, an offset or `@P`.
+fn only_edits_text(name: &str, operator: &[Part<'_>]) -> bool {
+    let first = operator.first().map(|part| part.piece);
+    !name.is_empty()
+        && matches!(first, Some(Piece::Quoted(text)) if text.starts_with(['%', '#', '/']))
+}
+
+fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '?']) || (text.contains('[') && !matches!(text, "[" | "[["))
 }
 
 /// The pieces of `text` with its `~` or `~user` expanded, at the start or after `name=`.

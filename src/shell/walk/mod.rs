@@ -6,24 +6,32 @@ mod code;
 mod effects;
 mod expand;
 mod find;
+mod foreign;
+mod machines;
 mod passwords;
+mod runners;
 mod slots;
+mod variables;
 mod wrappers;
 
-use std::collections::{HashMap, HashSet};
+use std::ops::BitOr;
 
 use bumpalo::Bump;
+use hashbrown::HashMap;
 
-use super::behaviour::Access;
-use super::effects::Action;
+use super::behaviour;
 use super::judge::{Judge, Origin};
 use super::path;
 use super::rules::fork_bomb::{self, Concurrency};
 use super::rules::{self, Rule};
 use super::syntax::{
-    Command, Head, Kind, List, Loop, MAX_DEPTH, Operator, Pipeline, Redirect, Span,
+    Command, Head, Kind, List, Loop, MAX_DEPTH, Operator, Pipeline, Redirect, Span, Word,
 };
 use super::value::{self, Arg, Taint};
+use variables::Values;
+
+/// The body of a `for` loop is judged once for each item, if it has no more than these.
+const MAX_PASSES: usize = 32;
 
 /// Walks `command`, and returns the judge with what it heard.
 pub fn run<'a>(arena: &'a Bump, judge: Judge<'a>, command: &'a str) -> Judge<'a> {
@@ -37,7 +45,9 @@ pub fn run<'a>(arena: &'a Bump, judge: Judge<'a>, command: &'a str) -> Judge<'a>
         uncertain: false,
         variables: HashMap::new(),
         cleared: Vec::new(),
-        downloads: HashSet::new(),
+        values: Values::new(command.len().saturating_add(1 << 16)),
+        tainted_files: HashMap::new(),
+        checks_allow_list: true,
         sinks: Vec::new(),
         functions: Vec::new(),
         concurrency: Concurrency::default(),
@@ -59,6 +69,13 @@ struct Stream<'a> {
     pipe: Option<Span>,
     /// The content, where the command spells it out.
     text: Option<&'a Spelled<'a>>,
+}
+
+impl<'a> Stream<'a> {
+    /// The content, or nothing if it is unknown.
+    fn words(self) -> &'a [Arg<'a>] {
+        self.text.map_or(&[], |text| text.words)
+    }
 }
 
 struct Spelled<'a> {
@@ -103,7 +120,11 @@ struct Walk<'a> {
     variables: HashMap<&'a str, Taint>,
     /// Taints that assignments cleared, to be put back when a child process ends.
     cleared: Vec<(&'a str, Taint)>,
-    downloads: HashSet<&'a str>,
+    values: Values<'a>,
+    /// The files to which downloads or secrets have been saved.
+    tainted_files: HashMap<&'a str, Taint>,
+    /// To allow a runner, `ssh` or an interpreter is to allow whatever that runs.
+    checks_allow_list: bool,
     /// The `>(…)` lists of the commands being walked, which wait for those commands' output.
     sinks: Vec<List<'a>>,
     /// The functions whose bodies are being walked.
@@ -130,12 +151,21 @@ impl<'a> Walk<'a> {
     /// Runs `walk` as a child process, whose `cd` does not last and which clears no taint for good.
     fn forked<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
         let (directory, cleared) = (self.judge.directory, self.cleared.len());
-        let uncertain = std::mem::take(&mut self.uncertain);
+        let (uncertain, values) = (std::mem::take(&mut self.uncertain), self.values.mark());
         let value = walk(self);
+        self.values.restore(values);
         (self.judge.directory, self.uncertain) = (directory, uncertain);
         for (name, taint) in self.cleared.drain(cleared..) {
             *self.variables.entry(name).or_default() |= taint;
         }
+        value
+    }
+
+    /// The same for what a runner, another machine or a program in another language runs.
+    fn beyond<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
+        let checks = std::mem::take(&mut self.checks_allow_list);
+        let value = self.forked(walk);
+        self.checks_allow_list = checks;
         value
     }
 
@@ -236,9 +266,10 @@ impl<'a> Walk<'a> {
             }
         }
         let Some(file) = saved else { return output };
-        if self.seen.fetches > fetches && output.taint.has(Taint::FETCHED) {
-            self.note_download(file);
+        if self.seen.fetches > fetches {
+            self.note_saved(file, output.taint.only(Taint::FETCHED));
         }
+        self.note_saved(file, (output.taint | stdin.taint).only(Taint::SECRET));
         Stream::default()
     }
 
@@ -265,13 +296,7 @@ impl<'a> Walk<'a> {
             operator => {
                 let file = self.expand(&word, inherited);
                 rules::check_redirect(&mut self.judge, operator, file, redirect.span);
-                if operator != Operator::Write {
-                    self.access(Access::new(Action::Read, file), "", redirect.span);
-                }
-                if operator != Operator::Read {
-                    self.seen.changes += usize::from(file.text != "/dev/null");
-                    self.access(Access::new(Action::Write, file), "", redirect.span);
-                }
+                self.open(file, operator, redirect.span);
                 if operator == Operator::Write {
                     if redirect.descriptor == 1 && !matches!(file.text, "/dev/stdout" | "/dev/fd/1")
                     {
@@ -282,7 +307,7 @@ impl<'a> Walk<'a> {
                 if file.text != "-" && path::is_stdin(file.text) {
                     return;
                 }
-                self.content(file).into()
+                (self.content(file) | self.secrets_in(file)).into()
             }
         };
         if redirect.descriptor == 0 {
@@ -306,8 +331,11 @@ impl<'a> Walk<'a> {
             Kind::Subshell(list) => self.forked(|walk| walk.list(list, stdin)),
             Kind::Branches { words, lists } => self.perhaps(|walk| {
                 for word in words {
-                    walk.expand(word, stdin);
+                    let arg = walk.expand(word, stdin);
+                    walk.note_tested(arg);
                 }
+                // Arithmetic in a test can assign, and can run what a variable holds.
+                walk.seen.changes += usize::from(lists.is_empty() && !is_plain_test(words));
                 let outputs = lists.iter().map(|list| walk.list(list, stdin));
                 outputs.fold(Taint::NONE, |all, output| all | output)
             }),
@@ -324,13 +352,10 @@ impl<'a> Walk<'a> {
             Head::While(condition) | Head::Until(condition) => output = self.list(condition, stdin),
             Head::Arithmetic { clauses, .. } => {
                 self.expand(&clauses, stdin);
+                self.seen.changes += 1;
             }
             Head::Each { variable, items } => {
-                let items = items
-                    .iter()
-                    .map(|item| self.expand(item, stdin).taint_as_program());
-                let taint = items.fold(Taint::NONE, |all, item| all | item);
-                self.set_variable(variable, taint, false);
+                return self.each(variable, items, repeat.body, stdin, span);
             }
         }
         let before = self.seen;
@@ -344,9 +369,32 @@ impl<'a> Walk<'a> {
         output
     }
 
+    fn each(
+        &mut self,
+        variable: &'a str,
+        items: &[Word<'a>],
+        body: List<'a>,
+        stdin: Stream<'a>,
+        span: Span,
+    ) -> Taint {
+        let (items, _) = self.arguments(items, stdin);
+        let taints = items.iter().map(Arg::taint_as_program);
+        self.set_variable(variable, taints.fold(Taint::NONE, BitOr::bitor), false);
+        self.judge.non_empty.insert(variable);
+        let length = (span.end - span.start) as usize;
+        if !(1..=MAX_PASSES).contains(&items.len()) || !self.afford(length * (items.len() - 1)) {
+            return self.list(body, stdin);
+        }
+        items.iter().fold(Taint::NONE, |output, &item| {
+            self.set_value(variable, item, item.globs);
+            output | self.list(body, stdin)
+        })
+    }
+
     /// A body is judged where it is defined, whether or not it is called.
     fn function(&mut self, name: &'a str, body: &'a Command<'a>, span: Span) {
         let outer = std::mem::take(&mut self.concurrency);
+        self.seen.changes += 1;
         self.functions.push((name, self.judge.locate(span)));
         self.forked(|walk| walk.command(body, Stream::default()));
         self.functions.pop();
@@ -360,7 +408,12 @@ impl<'a> Walk<'a> {
         output
     }
 
+    /// Gives `name` an unknown value of this taint.
     fn set_variable(&mut self, name: &'a str, taint: Taint, extends: bool) {
+        self.seen.changes += usize::from(!variables::is_harmless(name));
+        if !self.values.is_empty() {
+            self.values.forget(name);
+        }
         if !(extends || self.uncertain || self.variables.is_empty()) {
             self.cleared.extend(self.variables.remove_entry(name));
         }
@@ -369,10 +422,23 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn note_download(&mut self, file: Arg<'a>) {
+    fn taint_of(&self, variable: &str) -> Taint {
+        let taint = self.variables.get(variable).copied().unwrap_or_default();
+        // To send a token to its own service is everyday work, so no rule counts it.
+        match self.judge.effects.is_some() && variables::names_secret(variable) {
+            true => taint | Taint::SECRET,
+            false => taint,
+        }
+    }
+
+    fn note_saved(&mut self, file: Arg<'a>, taint: Taint) {
+        if taint == Taint::NONE {
+            return;
+        }
         let path = self.judge.resolve(file);
         if !value::has_anonymous(&path) && !path.starts_with("/dev/std") && path != "/dev/null" {
-            self.downloads.insert(self.arena.alloc_str(&path));
+            let path = self.arena.alloc_str(&path);
+            *self.tainted_files.entry(path).or_default() |= taint;
         }
     }
 
@@ -380,11 +446,31 @@ impl<'a> Walk<'a> {
     fn content(&self, file: Arg<'a>) -> Taint {
         if file.text.starts_with('\0') && file.taint().has(Taint::FILE) {
             file.taint().without(Taint::FILE)
-        } else if !self.downloads.is_empty() && self.downloads.contains(&*self.judge.resolve(file))
-        {
-            Taint::FETCHED
-        } else {
+        } else if self.tainted_files.is_empty() {
             Taint::NONE
+        } else {
+            let saved = self.tainted_files.get(&*self.judge.resolve(file));
+            saved.copied().unwrap_or_default()
         }
     }
+
+    /// [`Taint::SECRET`] if `file` holds credentials, or a copy of some.
+    fn secrets_in(&self, file: Arg<'a>) -> Taint {
+        match behaviour::holds_credentials(&self.judge.resolve(file)) {
+            true => Taint::SECRET,
+            false => self.content(file).only(Taint::SECRET),
+        }
+    }
+}
+
+/// Whether `words` are those of a `[[ … ]]` that evaluates no arithmetic.
+fn is_plain_test(words: &[Word<'_>]) -> bool {
+    let evaluates = |word: &Word<'_>| {
+        let operator = word.literal().unwrap_or_default();
+        matches!(
+            operator,
+            "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" | "-v"
+        )
+    };
+    words.len() > 1 && !words.iter().any(evaluates)
 }

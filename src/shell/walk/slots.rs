@@ -1,13 +1,11 @@
 //! Notes what each call does with the markers in its arguments, when values are to be quoted.
 
-use super::{Stream, Walk};
+use super::{Stream, Walk, machines};
 use crate::shell::options::Syntax;
 use crate::shell::programs::{self, Program};
 use crate::shell::quoting::{Use, markers};
 use crate::shell::value::{Arg, Call, Taint};
 use crate::shell::{passwords, path};
-
-const SSH: Syntax = Syntax::new("BbcDEeFIiJLlmOopQRSWw", "");
 
 impl<'a> Walk<'a> {
     /// Returns whether it has followed `call` into a shell that the rules do not look into.
@@ -15,7 +13,7 @@ impl<'a> Walk<'a> {
     pub(super) fn note_slots(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> bool {
         // These may be writing a file back, so its text must not change.
         let keeps_text = matches!(call.name, "echo" | "printf" | "cat" | "tee");
-        let input = stdin.text.map_or(&[][..], |text| text.words);
+        let input = stdin.words();
         let names = call.args.iter().map(|arg| path::basename(arg.text));
         let takes_code = programs::interpreter(call).is_some()
             || std::iter::once(call.name).chain(names).any(takes_code);
@@ -71,10 +69,7 @@ impl<'a> Walk<'a> {
             Some(&call.args[at + 1..])
         };
         let words = match call.name {
-            "ssh" => {
-                SSH.split(SSH.split(call.args).1.get(1..).unwrap_or_default())
-                    .1
-            }
+            "ssh" => machines::ssh_command(call.args).map_or(&[][..], |(_, words)| words),
             "adb" => after("shell").unwrap_or_default(),
             "gcloud" | "vagrant" => command_among(after("ssh").unwrap_or_default()),
             "concurrently" | "flock" | "parallel" | "runuser" | "script" | "tmux" => {

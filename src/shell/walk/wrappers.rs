@@ -35,6 +35,23 @@ fn syntax(wrapper: &str) -> Option<Syntax> {
     })
 }
 
+/// Whether `call` is the system's program of that name, and not one in some other directory.
+pub(super) fn is_standard(call: &Call<'_>) -> bool {
+    let directory = call.word.text.strip_suffix(call.name);
+    !call.word.varies && matches!(directory, Some("" | "/bin/" | "/usr/bin/"))
+}
+
+/// Whether a wrapper is certain to do no more than run the command in `rest`.
+fn adds_no_effect(call: &Call<'_>, options: &[Arg<'_>], rest: &[Arg<'_>]) -> bool {
+    let is_harmless = match call.name {
+        "builtin" | "command" | "env" | "nice" | "stdbuf" | "timeout" => true,
+        "time" => options.iter().all(|option| option.text == "-p"),
+        "xargs" => !options.iter().any(|option| option.text.starts_with("--p")),
+        _ => false,
+    };
+    is_harmless && is_standard(call) && !options.iter().chain(rest.first()).any(|arg| arg.varies)
+}
+
 impl<'a> Walk<'a> {
     pub(super) fn is_wrapper(name: &str) -> bool {
         matches!(name, "find" | "eval") || syntax(name).is_some()
@@ -43,11 +60,16 @@ impl<'a> Walk<'a> {
     /// If `call` runs another command, follows it and returns its output.
     pub(super) fn wrapper(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Option<Stream<'a>> {
         if call.name == "find" {
+            self.seen.changes += usize::from(!is_standard(call));
             return Some(self.find(call, stdin).into());
         }
         let syntax = syntax(call.name)?;
         let (options, rest) = syntax.split(call.args);
+        if self.judge.effects.is_some() && !adds_no_effect(call, options, rest) {
+            self.seen.changes += 1;
+        }
         Some(match call.name {
+            "env" if rest.is_empty() && options.is_empty() => Taint::SECRET.into(),
             "command" if syntax.has(options, "vV", "") => Stream::default(),
             "sudo" if syntax.has(options, "el", "list") => Stream::default(),
             // These two stay in the shell, so a `cd` behind them lasts.
@@ -114,7 +136,7 @@ impl<'a> Walk<'a> {
         let placeholder = replace.map(|flag| flag.value.map_or("{}", |value| value.text));
         let mut item = bumpalo::collections::String::new_in(self.arena);
         stdin.taint.without(Taint::GENERATED).mark("", &mut item);
-        let item = last.with_text(item.into_bump_str());
+        let item = last.with_unknown(item.into_bump_str());
         let mut argv = self.fill(
             command,
             placeholder.unwrap_or_default(),
@@ -144,9 +166,9 @@ impl<'a> Walk<'a> {
             if placeholder.is_empty() || arg.text.len() < placeholder.len() {
                 arg
             } else if arg.text == placeholder {
-                arg.with_text(item)
+                arg.with_unknown(item)
             } else if arg.text.contains(placeholder) {
-                arg.with_text(
+                arg.with_unknown(
                     self.arena
                         .alloc_str(&arg.text.replace(placeholder, UNKNOWN)),
                 )

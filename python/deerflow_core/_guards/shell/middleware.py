@@ -11,6 +11,7 @@ from deerflow_core._core.cut_calls import CutCallStage
 from deerflow_core._core.middleware import GuardMiddleware
 from deerflow_core._core.stage import ActiveGuards, Stage
 from deerflow_core._engines.shell import Classification, ShellClassifier
+from deerflow_core._guards.shell.actions import Actions
 from deerflow_core._guards.shell.stage import ShellStage
 from deerflow_core._support.options import Engine, checks_options
 
@@ -27,6 +28,8 @@ class ShellGuardMiddleware(GuardMiddleware):
             default, whichever of `command`, `cmd` and `commands` the tool has.
         on_block: `"refuse"` the call, or `"ask"` a human.
         on_warn: Run it with a `"note"`, `"allow"` it silently, `"ask"` or `"refuse"`.
+        on_destructive: Run a command that discards data with a `"note"`, or `"ask"` or `"refuse"`.
+            With no checkpointer, `"ask"` refuses.
         audit_only: Judge and log every command, but let all run unremarked.
     """
 
@@ -43,14 +46,14 @@ class ShellGuardMiddleware(GuardMiddleware):
         argument: str | Mapping[str, str] | None = None,
         on_block: Literal["refuse", "ask"] = "refuse",
         on_warn: Literal["note", "allow", "ask", "refuse"] = "note",
+        on_destructive: Literal["note", "ask", "refuse"] = "note",
         audit_only: bool = False,
     ) -> None:
         super().__init__()
         self.classifier = classifier or ShellClassifier()
         self._tools = ShellTools(tool_names, argument)
-        self._actions = {"warn": on_warn, "block": on_block}
-        if audit_only:
-            self._actions = dict.fromkeys(self._actions, "allow")
+        actions = Actions(on_block=on_block, on_warn=on_warn, on_destructive=on_destructive)
+        self._actions = Actions() if audit_only else actions
 
     def judge(self, command: str, request: ToolCallRequest) -> Classification:
         """The verdict on one command, with its placeholders restored."""

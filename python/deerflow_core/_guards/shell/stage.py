@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -15,9 +15,14 @@ from deerflow_core._core.services import Redaction
 from deerflow_core._core.stage import Stage, ToolDecision
 from deerflow_core._engines.pii import Redactor
 from deerflow_core._engines.shell import Classification, ShellClassifier
+from deerflow_core._guards.shell.actions import Actions, strictest
 
 _EXCERPT = 200
 _FINDINGS_SHOWN = 5
+_NOBODY_TO_ASK = (
+    "Command blocked, and not run. It needs a person's approval, which this run cannot ask for. "
+    "Take a safer way, or tell the user what to run."
+)
 
 audit = logging.getLogger("deerflow_core.shell")
 # Without a handler, Python would print each refusal to the host's stderr.
@@ -33,15 +38,13 @@ class _Judged(NamedTuple):
 
 
 class ShellStage(Stage):
-    """`actions` says what to do for each verdict: "allow", "note", "ask" or "refuse"."""
-
     def __init__(
         self,
         *,
         tools: ShellTools,
         classifier: ShellClassifier,
         judge: Callable[[str, ToolCallRequest], Classification],
-        actions: Mapping[str, str],
+        actions: Actions,
     ) -> None:
         self._tools = tools
         self._classifier = classifier
@@ -80,12 +83,15 @@ class ShellStage(Stage):
             rules = dict.fromkeys(f.rule for f in found.findings if f.verdict == found.verdict)
             for rule in rules or ["unnamed"]:
                 call.report("shell", f"{found.verdict}:{rule}")
-        actions = {self._actions[one.found.verdict] for one in flagged}
-        action = next((one for one in ("refuse", "ask", "note") if one in actions), "allow")
+        by_verdict = strictest(self._actions.for_verdict(one.found) for one in flagged)
+        action = strictest([by_verdict, *(self._actions.for_losses(one.found) for one in flagged)])
         why = "" if action == "allow" else _explain(call.run.redaction, flagged)
         if action == "ask":
             log = partial(self._log, call, judged)
-            return Ask(guard="shell", reason=why, subject="command", on_outcome=log)
+            refusal = None if by_verdict == "ask" else Refuse(f"{_NOBODY_TO_ASK}\n{why}")
+            return Ask(
+                guard="shell", reason=why, subject="command", on_outcome=log, otherwise=refusal
+            )
         self._log(call, judged, action)
         if action == "note":
             call.notes.append(f"Warning: this command was run, but is risky.\n{why}")
@@ -117,10 +123,11 @@ class ShellStage(Stage):
 
 def _explain(redaction: Redaction, flagged: Sequence[_Judged]) -> str:
     lines = []
-    # The list is cut short, and must keep what a command was blocked for.
+    # The list is cut short, and must keep what a command was stopped for.
     for command, written, found in sorted(flagged, key=lambda one: one.found.verdict != "block"):
         whole = redaction.redact_for_log(written)
-        for finding in found.findings[:_FINDINGS_SHOWN]:
+        ranked = sorted(found.findings, key=lambda f: (f.verdict != "block", not f.destructive))
+        for finding in ranked[:_FINDINGS_SHOWN]:
             # A span that cuts a value in two would show the part that no detector knows.
             part = redaction.redact_for_log(command[finding.start : finding.end])
             part = part if part in whole else whole
