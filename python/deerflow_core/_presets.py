@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from deerflow_core._engines.pii import DEFAULT_TYPES, PEOPLE_TYPES
 from deerflow_core._support.options import check
+from deerflow_core._support.shell_names import COMMON_SHELL_TOOLS
 
 Preset = Literal["coding", "support"]
 # The options of each guard, by its name in `Harness`. As in a config file, the options of a guard's
@@ -62,6 +63,15 @@ def _coding() -> Settings:
             "explain_placeholders": True,
         },
         "context": {"mask": True},
+        "shell_guard": {
+            "on_destructive": "ask",
+            "tool_names": COMMON_SHELL_TOOLS,
+            "overrides": {
+                "package-install": "off",
+                "blank-command": "off",
+                "write-etc-config": "warn",
+            },
+        },
     }
 
 
@@ -80,8 +90,13 @@ def settings_of(preset: str | None) -> Settings:
 
 
 def combine(settings: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """One guard's options: each of `given` replaces the preset's, but `allow` adds to it."""
+    """One guard's options: each of `given` replaces the preset's.
+
+    Only `allow` and `overrides` add to the preset's instead.
+    """
     options = {**settings, **given}
     if "allow" in settings and "allow" in given:
         options["allow"] = [*settings["allow"], *given["allow"]]
+    if "overrides" in settings and isinstance(given.get("overrides"), Mapping):
+        options["overrides"] = {**settings["overrides"], **given["overrides"]}
     return options

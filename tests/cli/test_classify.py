@@ -49,3 +49,20 @@ def test_an_unquoted_command_is_misuse():
     with pytest.raises(SystemExit) as stop:
         main(["classify", "ls", "x"])
     assert stop.value.code == 2
+
+
+def test_the_effects_are_shown_as_text_and_as_json(capsys):
+    command = "cat a > $'b\\e'; rm -rf *; curl example.com"
+    assert main(["classify", "--workspace", "/srv/app", command]) == 3
+    lines = capsys.readouterr().out.splitlines()
+    assert "(warn, destructive)" in lines[2]
+    assert lines[-5:] == [
+        "read-only: no",
+        "reads: /srv/app/a",
+        "writes: /srv/app/b\\x1b",
+        "deletes: /srv/app/*",
+        "hosts: example.com",
+    ]
+    main(["classify", "--json", "cat a"])
+    result = json.loads(capsys.readouterr().out)
+    assert (result["read_only"], result["reads"], result["hosts"]) == (True, ["a"], [])

@@ -8,8 +8,8 @@ from langchain_core.tools import BaseTool, Tool
 
 from deerflow_core import _native
 from deerflow_core._errors import ConfigError
+from deerflow_core._support.shell_names import COMMON_SHELL_TOOLS, SHELL_TOOLS
 
-SHELL_TOOLS = ("bash", "shell", "execute", "terminal")
 # This argument holds several commands. Any other holds one, as text or as a list of words.
 COMMAND_LIST = "commands"
 _ARGUMENTS = ("command", "cmd", COMMAND_LIST)
@@ -21,9 +21,11 @@ class ShellTools:
     def __init__(self, names: Iterable[str], argument: str | Mapping[str, str] | None) -> None:
         self._arguments = _arguments(argument, names)
         self.names = frozenset({*names, *self._arguments})
-        # A default name may belong to a tool that is no shell, unless `argument` lists it.
+        # A name from one of our lists may belong to a tool that is no shell, unless `argument`
+        # lists it.
+        ours = COMMON_SHELL_TOOLS if self.names.issuperset(COMMON_SHELL_TOOLS) else SHELL_TOOLS
         listed = argument if isinstance(argument, Mapping) else ()
-        self._maybe_shells = frozenset(SHELL_TOOLS).difference(listed)
+        self._maybe_shells = frozenset(ours).difference(listed)
         self._seen: set[str] = set()
 
     def command_keys(

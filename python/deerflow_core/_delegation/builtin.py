@@ -1,7 +1,7 @@
 """The two sub-agents that a registry starts with."""
 
-from deerflow_core._core.commands import SHELL_TOOLS
 from deerflow_core._delegation.specs import Definition
+from deerflow_core._support.shell_names import SHELL_TOOLS
 
 _FILE_TOOLS = ("ls", "glob", "grep", "read_file", "write_file", "edit_file", "str_replace")
 # These speak to the user, whom a child cannot reach.

@@ -12,7 +12,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
 from deerflow_core._core.calls import Call
-from deerflow_core._core.commands import SHELL_TOOLS
 from deerflow_core._core.middleware import GuardMiddleware
 from deerflow_core._core.own_tool import TASK_TOOL
 from deerflow_core._core.run import Run
@@ -39,6 +38,7 @@ from deerflow_core._host.tools import tool_name
 from deerflow_core._host.tracing import policy_that_omits
 from deerflow_core._host.unspanned import Unspanned
 from deerflow_core._support.options import Limit, Seconds, checks_options
+from deerflow_core._support.shell_names import SHELL_TOOLS
 
 _REMEMBERED_RUNS = 1024
 _OFFERS = 64

@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from deerflow_core import _native
-from deerflow_core._core.commands import COMMAND_LIST, SHELL_TOOLS, ShellTools
+from deerflow_core._core.commands import COMMAND_LIST, ShellTools
 from deerflow_core._engines.pii import Redactor
+from deerflow_core._support.shell_names import SHELL_TOOLS
 
 _DEFAULT_TOOLS = ShellTools(SHELL_TOOLS, None)
 # A tool that no shell guard lists is taken for a shell by the words of its name.

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from langchain.agents.middleware.types import ToolCallRequest
 
 from deerflow_core._core.calls import Call
-from deerflow_core._core.commands import SHELL_TOOLS, ShellTools
+from deerflow_core._core.commands import ShellTools
 from deerflow_core._core.cut_calls import CutCallStage
 from deerflow_core._core.middleware import GuardMiddleware
 from deerflow_core._core.stage import ActiveGuards, Stage
@@ -14,6 +14,7 @@ from deerflow_core._engines.shell import Classification, ShellClassifier
 from deerflow_core._guards.shell.actions import Actions
 from deerflow_core._guards.shell.stage import ShellStage
 from deerflow_core._support.options import Engine, checks_options
+from deerflow_core._support.shell_names import SHELL_TOOLS
 
 
 class ShellGuardMiddleware(GuardMiddleware):
