@@ -19,6 +19,9 @@ SHAPES = {
     "one-letter commands": ("", "a; "),
     "a cd chain": ("", "cd a; rm b; "),
     "repeated eval": ("", "eval "),
+    "variables": ("", 'd=build; rm -rf "$d"/*; '),
+    "inline Python": ("python - <<'E'\n", "shutil.rmtree('build')  # Clean up.\n"),
+    "SQL for a client": ("psql <<'E'\n", "DELETE FROM orders WHERE id = 7;\n"),
     "brace expansion": ("rm ", "{a,b}{c,d} "),
 }
 
@@ -50,6 +53,14 @@ def measure() -> list[Row]:
         ours, theirs = best(
             partial(each, classifier.classify, chosen), partial(each, shlex.split, chosen)
         )
+        rows.append(Row("shell", name, ours / len(chosen), "shlex.split", theirs / len(chosen)))
+
+    chosen, in_workspace = commands * 10, ShellClassifier(workspace="/home/sam/app")
+    for name, work in (
+        ("a labelled command, with a workspace", in_workspace.classify),
+        ("a labelled command, and its effects", lambda one: classifier.classify(one).reads),
+    ):
+        ours, theirs = best(partial(each, work, chosen), partial(each, shlex.split, chosen))
         rows.append(Row("shell", name, ours / len(chosen), "shlex.split", theirs / len(chosen)))
 
     batch = commands * 100
