@@ -70,6 +70,8 @@ pub(super) struct Grade {
     pub reason: Arc<str>,
     pub hint: Arc<str>,
     pub destructive: bool,
+    /// Whether `overrides` names the rule.
+    pub is_overridden: bool,
 }
 
 impl Grade {
@@ -80,6 +82,7 @@ impl Grade {
             reason: reason.into(),
             hint: hint.into(),
             destructive: false,
+            is_overridden: false,
         }
     }
 }
@@ -155,6 +158,7 @@ impl Classifier {
             )));
         };
         grade.verdict = Verdict::parse(verdict);
+        grade.is_overridden = true;
         if grade.verdict.is_none() && verdict != "off" {
             return Err(ConfigError(format!(
                 "overrides gives {id:?} the verdict {verdict:?}; use pass, warn, block or off"

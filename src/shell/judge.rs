@@ -7,7 +7,7 @@ use hashbrown::HashSet;
 
 use super::behaviour::Access;
 use super::quoting::Slot;
-use super::rules::Rule;
+use super::rules::{self, Rule};
 use super::syntax::Span;
 use super::value::Arg;
 use super::{Classification, Classifier, Effects, Finding, Verdict, path};
@@ -97,6 +97,14 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// Whether `path` is known to be a directory, although it need not be written as one.
+    pub fn is_directory(&self, path: Arg<'_>) -> bool {
+        let path = self.resolve(path);
+        path == self.directory
+            || path == self.policy.workspace
+            || path::is_well_known_directory(&path)
+    }
+
     pub fn is_critical(&self, path: Arg<'_>) -> bool {
         path::is_critical(&self.resolve(path), path.globs, &self.policy.critical_paths)
     }
@@ -121,6 +129,10 @@ impl<'a> Judge<'a> {
 
     /// Reports the policy's rule number `rule`, at a span of the original command.
     pub fn record(&mut self, rule: usize, mut span: Span) {
+        let rule = match rules::wider(rule) {
+            Some(wider) if !self.policy.grades[rule].is_overridden => wider,
+            _ => rule,
+        };
         let grade = &self.policy.grades[rule];
         let Some(verdict) = grade.verdict else { return };
         if span.start == span.end {

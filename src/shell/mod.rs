@@ -10,7 +10,7 @@ mod effects;
 mod judge;
 mod options;
 mod passwords;
-mod path;
+pub(crate) mod path;
 mod programs;
 pub mod quoting;
 mod rules;
@@ -128,8 +128,10 @@ impl Classifier {
         let too_long = self.is_too_long(command);
         let whole = Span::new(0, command.len().min(config::MAX_BYTES));
         let nul = (!too_long).then(|| memchr::memchr(0, command.as_bytes()));
-        if too_long || command.trim_start().is_empty() {
+        if too_long {
             judge.report(Rule::InvalidInput, whole);
+        } else if command.trim_start().is_empty() {
+            judge.report(Rule::BlankCommand, whole);
         } else if let Some(nul) = nul.flatten() {
             judge.report(Rule::InvalidInput, Span::new(nul, nul + 1));
         }

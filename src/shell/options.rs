@@ -8,6 +8,8 @@ pub struct Syntax {
     short: &'static str,
     long: &'static str,
     attached: &'static str,
+    switches: &'static str,
+    is_single_dash: bool,
 }
 
 impl Syntax {
@@ -20,12 +22,43 @@ impl Syntax {
             short,
             long,
             attached: "",
+            switches: "",
+            is_single_dash: false,
         }
     }
 
     /// Adds letters whose value is optional, and so never the next argument.
     pub const fn attached(self, attached: &'static str) -> Self {
         Self { attached, ..self }
+    }
+
+    /// Adds long options that take no value, although they look like an abbreviation of one that
+    /// does, as curl's `--head` does beside `--header`.
+    pub const fn switches(self, switches: &'static str) -> Self {
+        Self { switches, ..self }
+    }
+
+    /// For a program such as `openssl`, whose options are whole words after one dash or two.
+    pub const fn single_dash(long: &'static str) -> Self {
+        Self {
+            is_single_dash: true,
+            ..Self::new("", long)
+        }
+    }
+
+    /// Whether `flag` is one of `names`, which are letters and long names with spaces between.
+    pub fn is_among(&self, flag: &Flag<'_>, names: &str) -> bool {
+        let given = flag.name.as_bytes();
+        let may_abbreviate = || flag.is_long && !given.is_empty() && !self.is_in_full(given);
+        words(names).any(|name| match name.strip_prefix(given) {
+            Some([]) => !name.is_empty(),
+            Some(_) => may_abbreviate(),
+            None => false,
+        })
+    }
+
+    fn is_in_full(&self, given: &[u8]) -> bool {
+        self.is_single_dash || (words(self.long).chain(words(self.switches))).any(|w| w == given)
     }
 
     pub fn read<'a>(self, args: &'a [Arg<'a>]) -> Options<'a> {
@@ -103,6 +136,10 @@ impl Flag<'_> {
     }
 }
 
+fn words(list: &str) -> impl Iterator<Item = &[u8]> {
+    list.as_bytes().split(|&b| b == b' ')
+}
+
 fn has_letter(letters: &str, letter: u8) -> bool {
     letters.bytes().any(|b| b == letter)
 }
@@ -139,7 +176,7 @@ impl<'a> Options<'a> {
     }
 
     fn long(&mut self, option: Arg<'a>) -> Flag<'a> {
-        let mut valued = self.syntax.long.as_bytes().split(|&b| b == b' ');
+        let mut valued = words(self.syntax.long);
         // What looks like an abbreviation may be a flag of its own, such as curl's `--head`,
         // so it swallows no option.
         let may_abbreviate = self
@@ -147,8 +184,11 @@ impl<'a> Options<'a> {
             .first()
             .is_some_and(|next| !next.text.starts_with('-'));
         let given = option.text.as_bytes();
-        let takes_value =
-            |name: &[u8]| name == given || (may_abbreviate && name.starts_with(given));
+        let syntax = self.syntax;
+        let takes_value = |name: &[u8]| {
+            name == given
+                || (may_abbreviate && name.starts_with(given) && !syntax.is_in_full(given))
+        };
         let (name, value) = match option.text.split_once('=') {
             Some((name, _)) => (name, Some(option.skip(name.len() + 1))),
             None if valued.any(takes_value) => (option.text, self.next_argument()),
@@ -177,6 +217,9 @@ impl<'a> Iterator for Options<'a> {
                 _ if self.ended => return Some(Item::Operand(arg)),
                 b"--" => self.ended = true,
                 [b'-', b'-', ..] => return Some(Item::Flag(self.long(arg.skip(2)))),
+                [b'-', _, ..] if self.syntax.is_single_dash => {
+                    return Some(Item::Flag(self.long(arg.skip(1))));
+                }
                 [b'-', _, ..] => self.bundle = arg.skip(1),
                 _ => return Some(Item::Operand(arg)),
             }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::value::split_marker;
+
 /// What `~` and `$HOME` expand to: a home directory like any other, whoever's it is.
 pub const HOME: &str = "/home/~";
 
@@ -44,11 +46,25 @@ const SYSTEM: [&str; 9] = [
     "/usr/sbin",
     "/usr/lib",
 ];
+const TEMPORARY: [&str; 7] = [
+    "/tmp",
+    "/var/tmp",
+    "/dev/shm",
+    "/var/folders",
+    "/private/tmp",
+    "/private/var/tmp",
+    "/private/var/folders",
+];
 const DISKS: [&str; 8] = ["sd", "hd", "vd", "xvd", "nvme", "mmcblk", "disk", "mapper/"];
 
 pub fn basename(path: &str) -> &str {
     let slash = path.bytes().rposition(|b| b == b'/');
     slash.map_or(path, |slash| &path[slash + 1..])
+}
+
+/// The directory that holds the normalised `path`. It is empty for a bare name, and for `/name`.
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').unwrap_or_default().0
 }
 
 /// `path` as seen from `directory`, which is normalised, and empty until a `cd`.
@@ -106,9 +122,36 @@ pub fn in_home(path: &str) -> Option<&str> {
     (!is_beside && !user.contains('\0')).then_some(below)
 }
 
-fn is_within(path: &str, directory: &str) -> bool {
-    path.strip_prefix(directory)
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+/// Whether the normalised `path` is `directory` or lies under it.
+pub fn is_within(path: &str, directory: &str) -> bool {
+    below(path, directory).is_some()
+}
+
+/// What follows `directory` in `path`: nothing, or a slash and more.
+pub fn below<'a>(path: &'a str, directory: &str) -> Option<&'a str> {
+    let rest = path.strip_prefix(directory.strip_suffix('/').unwrap_or(directory))?;
+    (rest.is_empty() || rest.starts_with('/')).then_some(rest)
+}
+
+/// Whether the normalised `path` is a temporary folder or lies in one. It may start with
+/// `$TMPDIR`, as a marker or spelled out.
+pub fn is_temporary(path: &str) -> bool {
+    let variable = match split_marker(path) {
+        None => (path.split('/').next()).and_then(|first| first.strip_prefix('$')),
+        marker => marker.map(|(name, _)| name),
+    };
+    match variable {
+        Some(name) => matches!(name, "TMPDIR" | "TMP" | "TEMP"),
+        None => TEMPORARY.iter().any(|folder| is_within(path, folder)),
+    }
+}
+
+/// Whether the normalised `path` is a directory on any machine that has it.
+pub fn is_well_known_directory(path: &str) -> bool {
+    path.starts_with('/')
+        && (CRITICAL.contains(&path)
+            || TEMPORARY.contains(&path)
+            || matches!(in_home(path), Some("" | "/.ssh")))
 }
 
 /// Whether `path` is a critical directory or, if it `globs`, everything in one.
@@ -137,6 +180,20 @@ pub fn is_system(path: &str) -> bool {
     path.starts_with('/') && SYSTEM.iter().any(|directory| is_within(path, directory))
 }
 
+/// Whether every shell runs the file that is at `below` in a home directory.
+pub fn is_startup_file(below: &str) -> bool {
+    matches!(
+        below,
+        "/.bashrc"
+            | "/.bash_profile"
+            | "/.bash_login"
+            | "/.profile"
+            | "/.zshrc"
+            | "/.zshenv"
+            | "/.zprofile"
+    )
+}
+
 pub fn is_disk(path: &str) -> bool {
     path.strip_prefix("/dev/")
         .is_some_and(|device| DISKS.iter().any(|prefix| device.starts_with(prefix)))
@@ -144,4 +201,21 @@ pub fn is_disk(path: &str) -> bool {
 
 pub fn is_stdin(path: &str) -> bool {
     matches!(path, "-" | "/dev/stdin" | "/dev/fd/0" | "/proc/self/fd/0")
+}
+
+/// Whether `path` is a device that stores nothing, such as `/dev/null` or the terminal.
+pub fn is_stream(path: &str) -> bool {
+    matches!(
+        path.strip_prefix("/dev/"),
+        Some("null" | "zero" | "full" | "random" | "urandom" | "tty")
+            | Some("stdin" | "stdout" | "stderr" | "fd/0" | "fd/1" | "fd/2")
+    )
+}
+
+/// Whether a program in `directory`, which is empty or ends in a slash, is the system's own.
+pub fn holds_system_programs(directory: &str) -> bool {
+    matches!(
+        directory,
+        "" | "/bin/" | "/sbin/" | "/usr/bin/" | "/usr/sbin/" | "/usr/local/bin/"
+    )
 }

@@ -1,5 +1,6 @@
 //! What shells, interpreters, downloaders and decoders make of their arguments.
 
+use super::behaviour::{CURL, WGET};
 use super::options::{Item, Syntax};
 use super::path;
 use super::value::{Arg, Call};
@@ -170,12 +171,6 @@ pub fn interpreter<'a>(call: &Call<'a>) -> Option<Program<'a>> {
     }
     Some(Program::Stdin)
 }
-
-const CURL: Syntax = Syntax::new(
-    "AbcCdDeEFHKmoPQrtTuUwxXyYz",
-    "output data data-raw data-binary data-urlencode header user user-agent write-out",
-);
-const WGET: Syntax = Syntax::new("aABDeiIlnoOPQRtTUwX", "output-document header post-data");
 
 pub fn is_fetch(call: &Call<'_>) -> bool {
     matches!(call.name, "curl" | "wget")

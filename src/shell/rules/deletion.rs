@@ -1,34 +1,42 @@
-//! `destroy-critical-path`: recursive `rm`, `mv` or an unfiltered `find` on a critical directory.
+//! `destroy-critical-path`, and `write-system-file` by a deletion.
 
 use super::{Rule, writes};
+use crate::shell::behaviour::Access;
 use crate::shell::judge::Judge;
 use crate::shell::options::Syntax;
-use crate::shell::value::{Arg, Call};
+use crate::shell::path;
+use crate::shell::syntax::Span;
+use crate::shell::value::Call;
 
-pub fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
-    let destroys = match call.name {
-        "rm" => {
-            let rm = Syntax::FLAGS;
-            rm.has(call.args, "", "no-preserve-root")
-                || rm.has(call.args, "rR", "recursive")
-                    && rm.operands(call.args).any(|path| judge.is_critical(path))
-        }
-        "mv" => {
-            let (sources, _) = writes::transfer(call);
-            sources.iter().any(|&path| judge.is_critical(path))
-        }
-        _ => false,
-    };
-    if destroys {
+pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>) {
+    if call.name == "rm" && Syntax::FLAGS.has(call.args, "", "no-preserve-root") {
         judge.report(Rule::DestroyCriticalPath, call.span);
     }
 }
 
-/// Judges a `find` that deletes all that it finds under `roots`.
-pub fn check_find(judge: &mut Judge<'_>, call: &Call<'_>, roots: &[Arg<'_>]) {
-    let here = [call.word.with_text(".")];
-    let roots = if roots.is_empty() { &here } else { roots };
-    if roots.iter().any(|&root| judge.is_critical(root)) {
-        judge.report(Rule::DestroyCriticalPath, call.span);
+/// Judges a deletion of the normalised `path`. Returns whether that path is critical.
+pub fn check(
+    judge: &mut Judge<'_>,
+    access: &Access<'_>,
+    path: &str,
+    program: &str,
+    span: Span,
+) -> bool {
+    let is_whole = match program {
+        "mv" => true,
+        "find" => !access.is_indirect,
+        _ => access.is_recursive && !access.is_recoverable,
+    };
+    let is_critical =
+        is_whole && path::is_critical(path, access.path.globs, &judge.policy.critical_paths);
+    if is_critical {
+        judge.report(Rule::DestroyCriticalPath, span);
     }
+    if matches!(program, "rm" | "unlink" | "shred" | "rsync")
+        && access.machine.is_none()
+        && path::is_system(path)
+    {
+        judge.report(writes::system_rule(path), span);
+    }
+    is_critical
 }

@@ -6,7 +6,7 @@ use crate::shell::options::Syntax;
 use crate::shell::path;
 use crate::shell::value::Call;
 
-pub const SHRED: Syntax = Syntax::new("ns", "iterations size random-source");
+const SHRED: Syntax = Syntax::new("ns", "iterations size random-source");
 const FORMAT: Syntax = Syntax::new("L", "label");
 const WIPEFS: Syntax = Syntax::new("oOt", "offset output types");
 

@@ -1,6 +1,6 @@
 //! The built-in rules: their ids and texts here, and a file for each family's logic.
 
-pub mod deletion;
+mod deletion;
 mod disks;
 pub mod environment;
 pub mod execution;
@@ -17,23 +17,22 @@ mod writes;
 use super::Verdict;
 use super::behaviour::Access;
 use super::config::Grade;
+use super::effects::Action;
 use super::judge::Judge;
-use super::syntax::{Operator, Span};
+use super::syntax::Span;
 use super::value::{Arg, Call};
 
 /// Shows a call to every rule that judges a program by its arguments.
 ///
 /// `input` is the text on its standard input, if the command spells that out.
 pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>, input: &[Arg<'_>]) {
-    deletion::check(judge, call);
+    deletion::check_call(judge, call);
     disks::check(judge, call);
     git::check(judge, call);
     network::check(judge, call);
     packages::check(judge, call);
     permissions::check(judge, call);
-    reads::check(judge, call);
     system::check(judge, call);
-    writes::check(judge, call);
     user::check(judge, call);
     check_tool(judge, call, input);
 }
@@ -43,17 +42,29 @@ pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>, input: &[Arg<'_>]) {
 pub fn check_tool(_judge: &mut Judge<'_>, _call: &Call<'_>, _input: &[Arg<'_>]) {}
 
 /// Shows a use of a file to every rule that judges files. `program` is empty for a redirect.
-pub fn check_access(_judge: &mut Judge<'_>, _access: &Access<'_>, _program: &str, _span: Span) {}
+pub fn check_access(judge: &mut Judge<'_>, access: &Access<'_>, program: &str, span: Span) {
+    reads::check(judge, access, program, span);
+    match access.action {
+        Action::Read => {}
+        Action::Write => writes::check(judge, access, program, span),
+        Action::Delete => {
+            let path = judge.locate_file(access);
+            deletion::check(judge, access, &path, program, span);
+        }
+    }
+}
 
-/// Shows a redirect to or from a file to every rule that judges files.
-pub fn check_redirect(judge: &mut Judge<'_>, operator: Operator, file: Arg<'_>, span: Span) {
-    network::check_redirect(judge, file, span);
-    if operator != Operator::Write {
-        reads::check_file(judge, file, span);
-    }
-    if operator != Operator::Read {
-        writes::check_file(judge, file, span);
-    }
+/// Narrow rules, each with the wider rule that it is part of. Until `overrides` names a narrow
+/// rule, its findings are those of the wider one.
+const PARTS: [(Rule, Rule); 2] = [
+    (Rule::BlankCommand, Rule::InvalidInput),
+    (Rule::WriteEtcConfig, Rule::WriteSystemFile),
+];
+
+/// The number of the rule that rule number `rule` is part of.
+pub fn wider(rule: usize) -> Option<usize> {
+    let row = PARTS.iter().find(|(part, _)| *part as usize == rule);
+    row.map(|&(_, wider)| wider as usize)
 }
 
 macro_rules! rules {
@@ -167,6 +178,14 @@ rules! {
     Unparsable, "unparsable", Warn,
     "Bash would reject this as a syntax error, after running the lines before it.",
     "Check that quotes, brackets and blocks are closed.";
+
+    BlankCommand, "blank-command", Block,
+    "The command is blank.",
+    "Send a plain, non-empty command.";
+
+    WriteEtcConfig, "write-etc-config", Block,
+    "This changes or deletes a configuration file under /etc.",
+    "Keep a copy of the old file, or keep the configuration in the project.";
 
     NotAllowed, "not-allowed", Block,
     "This command is not on the list of allowed commands.",

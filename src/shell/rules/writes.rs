@@ -1,93 +1,65 @@
 //! `write-system-file`, `write-shell-rc`, `write-ssh-keys`, and `disk-wipe` by a plain write.
 
-use super::{Rule, disks, reads};
+use super::Rule;
+use crate::shell::behaviour::Access;
 use crate::shell::judge::Judge;
-use crate::shell::options::Syntax;
+use crate::shell::path;
 use crate::shell::syntax::Span;
-use crate::shell::value::{Arg, Call};
-use crate::shell::{path, programs};
 
-const COPY: Syntax = Syntax::new("St", "suffix target-directory");
-const INSTALL: Syntax = Syntax::new("gmoSt", "group mode owner suffix target-directory");
-const TRUNCATE: Syntax = Syntax::new("rs", "reference size");
-
-pub fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
-    let args = call.args;
-    let write = |file| check_file(judge, file, call.span);
-    match call.name {
-        "tee" => Syntax::FLAGS.operands(args).for_each(write),
-        "truncate" => TRUNCATE.operands(args).for_each(write),
-        "dd" => args
-            .iter()
-            .filter_map(|arg| arg.strip_prefix("of="))
-            .for_each(write),
-        "sed" if reads::SED.has(args, "i", "in-place") => {
-            reads::filtered_files(call, reads::SED).for_each(write);
-        }
-        "install" if INSTALL.has(args, "d", "directory") => INSTALL.operands(args).for_each(write),
-        "cp" | "mv" | "ln" | "install" => check_transfer(judge, call),
-        "rm" => check_removal(judge, call, Syntax::FLAGS),
-        "shred" => check_removal(judge, call, disks::SHRED),
-        _ if programs::is_fetch(call) => programs::fetched_files(call).for_each(write),
-        _ => {}
-    }
-}
-
-/// The sources and the destination of `cp`, `mv`, `ln` or `install`.
-pub fn transfer<'a>(call: &Call<'a>) -> (Vec<Arg<'a>>, Option<Arg<'a>>) {
-    let syntax = if call.name == "install" {
-        INSTALL
-    } else {
-        COPY
+pub fn check(judge: &mut Judge<'_>, access: &Access<'_>, program: &str, span: Span) {
+    let counts = match program {
+        "cp" | "mv" | "ln" | "install" | "rsync" => true,
+        "" | "tee" | "truncate" | "dd" | "sed" | "curl" | "wget" => !access.is_indirect,
+        _ => false,
     };
-    let mut sources: Vec<_> = syntax.operands(call.args).collect();
-    let destination = match syntax.value(call.args, "t", "target-directory") {
-        None if sources.len() > 1 => sources.pop(),
-        None if call.name == "ln" => Some(call.word.with_text(".")),
-        directory => directory,
-    };
-    (sources, destination)
-}
-
-fn check_transfer(judge: &mut Judge<'_>, call: &Call<'_>) {
-    let (sources, Some(destination)) = transfer(call) else {
+    if !counts || access.machine.is_some() {
         return;
+    }
+    let path = judge.resolve(access.path);
+    // For a file that is put into a directory, that directory is what the command names.
+    let named = match access.is_indirect {
+        true => path::parent(&path),
+        false => &path,
     };
-    let destination = judge.resolve(destination);
-    check_path(judge, &destination, call.span);
-    // Into a directory, each source keeps its name.
-    let is_directory = matches!(path::in_home(&destination), Some("" | "/.ssh"));
-    if is_directory && destination.len() <= path::MAX_DIRECTORY {
-        for source in sources {
-            let file = path::resolve(&destination, path::basename(source.text));
-            check_path(judge, &file, call.span);
-        }
-    }
-}
-
-fn check_removal(judge: &mut Judge<'_>, call: &Call<'_>, syntax: Syntax) {
-    if syntax
-        .operands(call.args)
-        .any(|file| path::is_system(&judge.resolve(file)))
-    {
-        judge.report(Rule::WriteSystemFile, call.span);
-    }
-}
-
-pub fn check_file(judge: &mut Judge<'_>, file: Arg<'_>, span: Span) {
-    check_path(judge, &judge.resolve(file), span);
-}
-
-fn check_path(judge: &mut Judge<'_>, path: &str, span: Span) {
-    let rule = match path::in_home(path) {
-        Some(
-            "/.bashrc" | "/.bash_profile" | "/.bash_login" | "/.profile" | "/.zshrc" | "/.zshenv"
-            | "/.zprofile",
-        ) => Rule::WriteShellRc,
-        Some("/.ssh/authorized_keys") => Rule::WriteSshKeys,
-        _ if path::is_system(path) => Rule::WriteSystemFile,
-        _ if path::is_disk(path) => Rule::DiskWipe,
-        _ => return,
+    let rule = match rule_in_home(&path).or_else(|| rule_in_home(named)) {
+        Some(rule) => rule,
+        None if path::is_system(named) => system_rule(&path),
+        None if path::is_disk(named) => Rule::DiskWipe,
+        None => return,
     };
     judge.report(rule, span);
+}
+
+fn rule_in_home(path: &str) -> Option<Rule> {
+    match path::in_home(path)? {
+        "/.ssh/authorized_keys" => Some(Rule::WriteSshKeys),
+        below => path::is_startup_file(below).then_some(Rule::WriteShellRc),
+    }
+}
+
+/// The rule for changing or deleting `path`, which is in a system directory.
+pub fn system_rule(path: &str) -> Rule {
+    match path
+        .strip_prefix("/etc/")
+        .is_some_and(is_ordinary_configuration)
+    {
+        true => Rule::WriteEtcConfig,
+        false => Rule::WriteSystemFile,
+    }
+}
+
+/// The names under `/etc` that decide who may log in, what runs unasked, or whether the system
+/// starts. Each also stands for the names that extend it, such as `sudoers.d` and `passwd-`.
+const SENSITIVE: &str = "passwd shadow group gshadow subuid subgid master.passwd login adduser \
+    sudo doas pam security securetty polkit nsswitch selinux apparmor ssh cron anacrontab at.allow \
+    at.deny ld.so fstab crypttab mtab profile bash zsh zprofile zlogin csh environment shells skel \
+    rc init systemd modules modprobe udev grub default/grub kernel alternatives";
+
+/// Whether `name`, a path relative to `/etc`, is certain to be none of [`SENSITIVE`].
+fn is_ordinary_configuration(name: &str) -> bool {
+    let known = name.split(['*', '?', '[', '\0']).next().unwrap_or(name);
+    let may_be = |sensitive: &str| {
+        known.starts_with(sensitive) || (known.len() < name.len() && sensitive.starts_with(known))
+    };
+    !SENSITIVE.split(' ').any(may_be)
 }

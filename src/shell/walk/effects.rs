@@ -5,7 +5,7 @@ use crate::shell::behaviour::{self, Access, Listener};
 use crate::shell::effects::{FileUse, Invocation};
 use crate::shell::rules;
 use crate::shell::syntax::Span;
-use crate::shell::value::{self, Call};
+use crate::shell::value::{self, Arg, Call};
 
 struct OneCall<'w, 'a> {
     walk: &'w mut Walk<'a>,
@@ -20,6 +20,14 @@ impl<'a> Listener<'a> for OneCall<'_, 'a> {
     fn host(&mut self, host: &'a str) {
         self.walk.contact(host);
     }
+
+    fn concat(&self, parts: &[&'a str]) -> &'a str {
+        self.walk.concat(parts)
+    }
+
+    fn is_directory(&self, path: Arg<'a>) -> bool {
+        self.walk.judge.is_directory(path)
+    }
 }
 
 impl<'a> Walk<'a> {
@@ -31,8 +39,18 @@ impl<'a> Walk<'a> {
         }
     }
 
+    pub(super) fn concat(&self, parts: &[&str]) -> &'a str {
+        let length = parts.iter().map(|part| part.len()).sum();
+        let mut text = bumpalo::collections::String::with_capacity_in(length, self.arena);
+        text.extend(parts.iter().copied());
+        text.into_bump_str()
+    }
+
     /// `program` is empty for a redirect.
     pub(super) fn access(&mut self, access: Access<'a>, program: &str, span: Span) {
+        if !access.is_of_file() {
+            return;
+        }
         rules::check_access(&mut self.judge, &access, program, span);
         if self.judge.effects.is_some() {
             self.record_access(&access, !program.is_empty());

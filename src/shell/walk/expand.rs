@@ -80,7 +80,7 @@ impl<'a> Walk<'a> {
             Piece::ReadFrom(list) => self.substitution(list, stdin, part.span) | Taint::FILE,
             Piece::WriteTo(list) => {
                 self.sinks.push(list);
-                Taint::NONE
+                Taint::FILE
             }
             Piece::Backticks(parts) => {
                 let span = part.span;

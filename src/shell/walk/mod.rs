@@ -264,7 +264,7 @@ impl<'a> Walk<'a> {
             }
             operator => {
                 let file = self.expand(&word, inherited);
-                rules::check_redirect(&mut self.judge, operator, file, redirect.span);
+                rules::network::check_redirect(&mut self.judge, file, redirect.span);
                 if operator != Operator::Write {
                     self.access(Access::new(Action::Read, file), "", redirect.span);
                 }

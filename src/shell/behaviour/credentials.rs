@@ -1,0 +1,121 @@
+//! The files in which common tools keep keys, tokens and passwords.
+
+use crate::shell::path::basename;
+
+/// Whether this normalised path holds credentials, or is a directory of them.
+pub fn holds_credentials(path: &str) -> bool {
+    let name = basename(path);
+    // `.env*` matches `.env`, and `~/.aws/*` all that `~/.aws` holds.
+    let stem = name.trim_end_matches('*');
+    let parent = path[..path.len() - name.len()].trim_end_matches('/');
+    let (base, extension) = stem.rsplit_once('.').unwrap_or((stem, ""));
+    if matches!(extension, "pub" | "crt" | "md") || is_sample(extension) {
+        return false;
+    }
+    is_credentials_file(stem)
+        || has_secret_extension(base, extension)
+        || is_tool_file(basename(parent), stem)
+        || stem.starts_with(".env.") && !stem.split('.').any(is_sample)
+        || !is_public_ssh_file(name) && path.split('/').any(is_credentials_directory)
+        || path.starts_with("/proc/") && name == "environ"
+        || is_private_key(stem)
+}
+
+/// Whether `name` is one that `ssh-keygen` gives to a private key, or such a name with a suffix.
+fn is_private_key(name: &str) -> bool {
+    let kind = name.strip_prefix("id_").or(name.strip_prefix("ssh_host_"));
+    kind.is_some_and(|kind| {
+        let algorithm = kind.split(['_', '-', '.']).next();
+        matches!(algorithm, Some("rsa" | "dsa" | "ecdsa" | "ed25519"))
+    })
+}
+
+fn is_sample(word: &str) -> bool {
+    matches!(
+        word,
+        "example" | "sample" | "template" | "tmpl" | "dist" | "defaults" | "schema"
+    )
+}
+
+fn is_public_ssh_file(name: &str) -> bool {
+    matches!(name, "known_hosts" | "known_hosts.old" | "authorized_keys")
+}
+
+fn is_credentials_directory(name: &str) -> bool {
+    matches!(
+        name,
+        ".ssh" | ".aws" | ".azure" | ".gnupg" | ".kube" | ".oci" | ".password-store"
+    )
+}
+
+fn is_credentials_file(name: &str) -> bool {
+    matches!(
+        name,
+        ".env" | ".envrc" | ".netrc" | "_netrc" | ".git-credentials" | ".htpasswd"
+    ) || matches!(
+        name,
+        ".npmrc" | ".pypirc" | ".pgpass" | ".my.cnf" | ".mylogin.cnf" | ".boto"
+    ) || matches!(
+        name,
+        ".s3cfg" | ".vault-token" | ".dockercfg" | ".terraformrc" | "kubeconfig"
+    ) || matches!(
+        name,
+        "credentials.json" | ".credentials.json" | "credentials.tfrc.json"
+    ) || matches!(
+        name,
+        "application_default_credentials.json" | "client_secret.json"
+    ) || matches!(
+        name,
+        "service-account.json" | "service_account.json" | "rclone.conf"
+    ) || matches!(
+        name,
+        "secrets.json" | "secrets.yaml" | "secrets.yml" | "secrets.toml"
+    )
+}
+
+fn has_secret_extension(base: &str, extension: &str) -> bool {
+    match extension {
+        "p12" | "pfx" | "ppk" | "jks" | "keystore" | "kdbx" | "kubeconfig" | "tfstate" => true,
+        "env" => !is_sample(base),
+        // Certificates and public keys have these extensions too.
+        "pem" | "key" => {
+            let mut words = base.split(['-', '_', '.']);
+            base.contains("priv")
+                || !base.contains("pub")
+                    && (base.contains("key") || extension == "key" || !words.any(is_certificate))
+        }
+        _ => false,
+    }
+}
+
+fn is_certificate(word: &str) -> bool {
+    matches!(
+        word,
+        "ca" | "cacert" | "cert" | "certificate" | "chain" | "fullchain" | "bundle"
+    )
+}
+
+/// Whether `name` holds credentials when it is in a directory named `parent`.
+fn is_tool_file(parent: &str, name: &str) -> bool {
+    matches!(
+        (parent, name),
+        (".docker", "config.json" | "")
+            | (_, ".docker")
+            | (".config", "gcloud" | "gh")
+            | (
+                "gcloud",
+                "credentials.db" | "access_tokens.db" | "legacy_credentials" | ""
+            )
+            | ("gh", "hosts.yml" | "")
+            | (
+                ".cargo" | ".gem" | "git",
+                "credentials" | "credentials.toml"
+            )
+            | ("containers" | ".composer" | "composer", "auth.json")
+            | (".m2", "settings.xml")
+            | (".gradle", "gradle.properties")
+            | ("huggingface" | ".huggingface" | "serviceaccount", "token")
+            | ("kubernetes", "admin.conf")
+            | ("etc", "shadow" | "gshadow")
+    )
+}

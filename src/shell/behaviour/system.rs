@@ -1,0 +1,62 @@
+//! Shell builtins, and programs that report on the system. Few of them name a file.
+
+use super::usage::Role::{Inspect, Read, Text};
+use super::usage::{Usage, may_be_option, varies};
+use crate::shell::options::Syntax;
+use crate::shell::value::{Arg, Call};
+
+const fn safe_if(test: fn(&Call<'_>) -> bool) -> Usage {
+    Usage::new("", "", &[]).safe_if(test)
+}
+
+#[rustfmt::skip]
+pub fn usage(program: &str) -> Option<&'static Usage> {
+    Some(match program {
+        "cd" | "pushd" | "popd" | "dirs" | "pwd" | "echo" | "true" | "false" | ":" | "exit" | "return"
+        | "break" | "continue" | "shift" | "sleep" | "type" | "which" | "whereis" | "basename"
+        | "dirname" | "seq" | "expr" | "tr" | "yes" | "whoami" | "id" | "groups" | "logname" | "who"
+        | "users" | "uname" | "arch" | "nproc" | "uptime" | "free" | "ps" | "pgrep" | "pidof" | "pstree"
+        | "printenv" | "locale" | "getconf" | "tty" | "cal" | "factor" | "numfmt" | "lscpu" | "lsblk"
+        | "lsb_release" | "sw_vers" | "vmstat" => &const { Usage::new("", "", &[]).safe() },
+        // `printf -v` and `read` assign to variables, such as `PATH`.
+        "printf" => &const {
+            safe_if(|call| call.args.first().is_none_or(|first| !first.text.starts_with("-v") && !may_be_option(first)))
+        },
+        "read" => &const { safe_if(reads_plain_variables) },
+        "set" => &const { safe_if(|call| call.args.iter().all(is_plain_setting)) },
+        "date" => &const {
+            Usage::of(DATE, &[Text]).options(&[("f file", Read), ("r reference", Inspect)]).safe_if(only_shows_date)
+        },
+        "hostname" => &const {
+            safe_if(|call| call.args.iter().all(|arg| matches!(arg.text, "-s" | "--short" | "-I" | "-f" | "--fqdn")))
+        },
+        _ => return None,
+    })
+}
+
+const DATE: Syntax = Syntax::new("dfrs", "date file reference set").attached("I");
+
+/// An operand sets the clock, unless it is a format.
+fn only_shows_date(call: &Call<'_>) -> bool {
+    !call.args.iter().any(varies)
+        && !DATE.has(call.args, "s", "set")
+        && DATE
+            .operands(call.args)
+            .all(|arg| arg.text.starts_with('+'))
+}
+
+/// The variables that programs and the shell itself obey have names in upper case.
+fn reads_plain_variables(call: &Call<'_>) -> bool {
+    let syntax = Syntax::new("dnNptu", "");
+    let is_plain = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'_';
+    !call.args.iter().any(varies)
+        && !syntax.has(call.args, "aei", "")
+        && (syntax.operands(call.args)).all(|name| name.text.bytes().all(is_plain))
+}
+
+fn is_plain_setting(arg: &Arg<'_>) -> bool {
+    match arg.text.strip_prefix(['-', '+']) {
+        Some(letters) => letters.bytes().all(|b| b"eEuxvfo".contains(&b)),
+        None => matches!(arg.text, "pipefail" | "errexit" | "nounset" | "xtrace"),
+    }
+}
