@@ -108,3 +108,8 @@ pub fn only_reads(call: &Call<'_>) -> bool {
 pub fn is_system_program(call: &Call<'_>) -> bool {
     (call.word.text.strip_suffix(call.name)).is_some_and(path::holds_system_programs)
 }
+
+/// The host in a URL or in `user@host`.
+pub fn host_of(text: &str) -> Option<&str> {
+    text.rsplit('@').next()
+}
