@@ -101,15 +101,12 @@ pub fn describe<'a>(call: &Call<'a>, listener: &mut impl Listener<'a>) {
 
 /// Whether it is certain that `call` changes nothing, runs no other program and contacts no host.
 pub fn only_reads(call: &Call<'_>) -> bool {
-    is_system_program(call) && usage_of(call.name).is_some_and(|usage| usage.only_reads(call))
+    let by_usage = || usage_of(call.name).is_some_and(|usage| usage.only_reads(call));
+    is_system_program(call) && (system::prints_version(call) || by_usage())
 }
 
 /// Whether `call` runs the program that its name suggests, which `./ls` need not.
 pub fn is_system_program(call: &Call<'_>) -> bool {
-    (call.word.text.strip_suffix(call.name)).is_some_and(path::holds_system_programs)
-}
-
-/// The host in a URL or in `user@host`.
-pub fn host_of(text: &str) -> Option<&str> {
-    text.rsplit('@').next()
+    !call.word.varies
+        && (call.word.text.strip_suffix(call.name)).is_some_and(path::holds_system_programs)
 }

@@ -3,6 +3,8 @@
 use super::usage::Role::{Inspect, Read, Text};
 use super::usage::{Usage, may_be_option, varies};
 use crate::shell::options::Syntax;
+use crate::shell::programs::is_versioned;
+use crate::shell::syntax::name_length;
 use crate::shell::value::{Arg, Call};
 
 const fn safe_if(test: fn(&Call<'_>) -> bool) -> Usage {
@@ -23,6 +25,7 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
             safe_if(|call| call.args.first().is_none_or(|first| !first.text.starts_with("-v") && !may_be_option(first)))
         },
         "read" => &const { safe_if(reads_plain_variables) },
+        "export" | "unset" => &const { safe_if(|call| call.args.iter().all(is_plain_variable)) },
         "set" => &const { safe_if(|call| call.args.iter().all(is_plain_setting)) },
         "date" => &const {
             Usage::of(DATE, &[Text]).options(&[("f file", Read), ("r reference", Inspect)]).safe_if(only_shows_date)
@@ -45,13 +48,27 @@ fn only_shows_date(call: &Call<'_>) -> bool {
             .all(|arg| arg.text.starts_with('+'))
 }
 
-/// The variables that programs and the shell itself obey have names in upper case.
+/// Whether `call` only asks the version of a program that then does nothing else.
+pub fn prints_version(call: &Call<'_>) -> bool {
+    matches!(call.args, [only] if only.text == "--version")
+        && (is_versioned(call.name, "python")
+            || matches!(
+                call.name,
+                "git" | "node" | "ruby" | "perl" | "bash" | "gcc" | "make" | "curl"
+            ))
+}
+
+/// `name` or `name=value`, with no subscript to evaluate. The walk judges the name itself.
+fn is_plain_variable(arg: &Arg<'_>) -> bool {
+    let (name, rest) = arg.text.split_at(name_length(arg.text.as_bytes()));
+    !name.is_empty() && (rest.is_empty() || rest.starts_with('='))
+}
+
 fn reads_plain_variables(call: &Call<'_>) -> bool {
     let syntax = Syntax::new("dnNptu", "");
-    let is_plain = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'_';
     !call.args.iter().any(varies)
         && !syntax.has(call.args, "aei", "")
-        && (syntax.operands(call.args)).all(|name| name.text.bytes().all(is_plain))
+        && (syntax.operands(call.args)).all(|name| is_plain_variable(&name))
 }
 
 fn is_plain_setting(arg: &Arg<'_>) -> bool {

@@ -1,6 +1,7 @@
-//! `destroy-critical-path`, and `write-system-file` by a deletion.
+//! `destroy-critical-path` and `write-system-file` by a deletion. Other deletions go to `losses`.
 
-use super::{Rule, writes};
+use super::drives::OnDrive;
+use super::{Rule, losses, writes};
 use crate::shell::behaviour::Access;
 use crate::shell::judge::Judge;
 use crate::shell::options::Syntax;
@@ -14,29 +15,27 @@ pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>) {
     }
 }
 
-/// Judges a deletion of the normalised `path`. Returns whether that path is critical.
-pub fn check(
-    judge: &mut Judge<'_>,
-    access: &Access<'_>,
-    path: &str,
-    program: &str,
-    span: Span,
-) -> bool {
+pub fn check(judge: &mut Judge<'_>, access: &Access<'_>, program: &str, span: Span) {
+    let path = judge.locate_file(access);
+    let drive = OnDrive::new(access.path.text, &path);
     let is_whole = match program {
         "mv" => true,
         "find" => !access.is_indirect,
         _ => access.is_recursive && !access.is_recoverable,
     };
-    let is_critical =
-        is_whole && path::is_critical(path, access.path.globs, &judge.policy.critical_paths);
-    if is_critical {
+    let is_critical = path::is_critical(&path, access.path.globs, &judge.policy.critical_paths)
+        || drive.as_ref().is_some_and(OnDrive::is_critical);
+    if is_whole && is_critical {
         judge.report(Rule::DestroyCriticalPath, span);
+    } else if !access.is_recoverable
+        && let Some(rule) = losses::rule(judge, access, &path, drive.as_ref(), program)
+    {
+        judge.report(rule, span);
     }
     if matches!(program, "rm" | "unlink" | "shred" | "rsync")
         && access.machine.is_none()
-        && path::is_system(path)
+        && path::is_system(&path)
     {
-        judge.report(writes::system_rule(path), span);
+        judge.report(writes::system_rule(&path), span);
     }
-    is_critical
 }

@@ -2,10 +2,13 @@
 
 mod deletion;
 mod disks;
+mod disposable;
+mod drives;
 pub mod environment;
 pub mod execution;
 pub mod fork_bomb;
 mod git;
+mod losses;
 pub mod network;
 pub mod packages;
 mod permissions;
@@ -47,10 +50,7 @@ pub fn check_access(judge: &mut Judge<'_>, access: &Access<'_>, program: &str, s
     match access.action {
         Action::Read => {}
         Action::Write => writes::check(judge, access, program, span),
-        Action::Delete => {
-            let path = judge.locate_file(access);
-            deletion::check(judge, access, &path, program, span);
-        }
+        Action::Delete => deletion::check(judge, access, program, span),
     }
 }
 
@@ -182,6 +182,42 @@ rules! {
     Unparsable, "unparsable", Warn,
     "Bash would reject this as a syntax error, after running the lines before it.",
     "Check that quotes, brackets and blocks are closed.";
+
+    DeleteHomeFolder, "delete-home-folder", Warn destructive,
+    "This deletes a folder at the top of a home directory, or many of the files there.",
+    "Name the specific files to remove, or move the folder aside first.";
+
+    DeleteKeys, "delete-keys", Warn destructive,
+    "This deletes keys or credentials, of which there may be no other copy.",
+    "Rename the file instead, and let the user remove it.";
+
+    DeleteShellRc, "delete-shell-rc", Warn destructive,
+    "This deletes a startup file that holds the user's shell settings.",
+    "Rename the file instead, and let the user remove it.";
+
+    DeleteGitDirectory, "delete-git-directory", Warn destructive,
+    "This deletes a repository's history, with every commit and stash that was not pushed.",
+    "Move the directory aside, or make a fresh clone somewhere else.";
+
+    DeleteDrive, "delete-drive", Warn destructive,
+    "This deletes all that a Windows drive holds.",
+    "Name the specific files or subdirectory to remove.";
+
+    DeleteWorkspace, "delete-workspace", Warn destructive,
+    "This deletes the whole workspace, with any work that is not saved elsewhere.",
+    "Name the specific files or subdirectory to remove.";
+
+    DeleteOutsideWorkspace, "delete-outside-workspace", Warn destructive,
+    "This deletes something outside the workspace and the temporary folders.",
+    "Keep scratch files in the workspace or in /tmp, and let the user remove any others.";
+
+    EmptyVariablePath, "empty-variable-path", Warn destructive,
+    "If a variable in this path is empty, this deletes the root or the home directory.",
+    "Write the variable as ${NAME:?}, which stops the command if it is empty.";
+
+    RsyncDelete, "rsync-delete", Warn destructive,
+    "This deletes every file in the destination that the source lacks.",
+    "Run it with --dry-run first, or leave out --delete.";
 
     BlankCommand, "blank-command", Block,
     "The command is blank.",

@@ -7,13 +7,12 @@ use crate::shell::judge::Judge;
 use crate::shell::syntax::Span;
 
 pub fn check(judge: &mut Judge<'_>, access: &Access<'_>, program: &str, span: Span) {
-    // For these programs, any file that they are given counts.
     let counts = match program {
-        "" => access.action == Action::Read,
+        "" | "dd" => access.action == Action::Read,
+        // Any file that these are given counts, even one to write.
         "cat" | "tac" | "head" | "tail" | "less" | "more" | "strings" | "xxd" | "od" | "base64"
         | "cut" | "sort" | "cp" | "scp" | "rsync" | "grep" | "egrep" | "fgrep" | "rg" | "awk"
         | "gawk" | "mawk" | "sed" | "tar" => true,
-        "dd" => access.action == Action::Read,
         _ => false,
     };
     if !counts || access.is_indirect || access.keeps_content || access.machine.is_some() {

@@ -2,8 +2,8 @@
 
 use bumpalo::collections::{String, Vec};
 
-use super::{Stream, Walk, wrappers};
-use crate::shell::behaviour::Access;
+use super::{Stream, Walk};
+use crate::shell::behaviour::{Access, is_system_program};
 use crate::shell::effects::Action;
 use crate::shell::inline::Language;
 use crate::shell::judge::Origin;
@@ -45,7 +45,7 @@ impl<'a> Walk<'a> {
 
     /// Walks `words`, joined by spaces, as shell code.
     pub(super) fn code(&mut self, words: &[Arg<'a>], stdin: Stream<'a>) -> Taint {
-        self.seen.changes += usize::from(words.iter().any(|word| word.varies));
+        self.seen.changes += usize::from(words.iter().any(|w| w.varies || w.text.contains('\0')));
         self.read_again(words, |walk, text| {
             if !walk.judge.slots.is_empty() {
                 walk.note_unfollowed(Taint::of(text));
@@ -150,6 +150,10 @@ impl<'a> Walk<'a> {
         if let Some(tool) = program.as_call(call) {
             rules::check_tool(&mut self.judge, &tool, stdin.words());
         }
+        if matches!(call.name, "perl" | "ruby") {
+            // With `-n`, `-p` or `-i`, their operands are files to read or to edit.
+            self.describe(call, stdin);
+        }
         let values = self.values.mark();
         if let (Program::Code(code), Runner::Shell) = (&program, runner) {
             let parameters = programs::arguments_after(call, code).unwrap_or_default();
@@ -233,7 +237,7 @@ impl<'a> Walk<'a> {
 fn is_plain_shell(call: &Call<'_>) -> bool {
     let is_plain = |flags: &Arg<'_>| matches!(flags.text, "-c" | "-lc" | "-ec" | "-euc");
     // zsh runs code in places that bash's grammar takes for data, such as a glob's qualifiers.
-    call.name != "zsh" && wrappers::is_standard(call) && call.args.first().is_some_and(is_plain)
+    call.name != "zsh" && is_system_program(call) && call.args.first().is_some_and(is_plain)
 }
 
 /// Appends where the text of `word` came from, given that it starts at `start` of the code.

@@ -5,6 +5,7 @@ use bumpalo::collections::Vec;
 use super::{Stream, Walk};
 use crate::shell::behaviour::{self, Access, Listener};
 use crate::shell::effects::{Action, FileUse, Invocation};
+use crate::shell::path;
 use crate::shell::rules::{self, Rule};
 use crate::shell::syntax::{Operator, Span};
 use crate::shell::value::{self, Arg, Call, Taint};
@@ -45,7 +46,7 @@ impl<'a> Listener<'a> for OneCall<'_, 'a> {
 impl<'a> Walk<'a> {
     /// Follows a call that runs no other command. Returns whether it may print a secret, as a taint.
     pub(super) fn describe(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Taint {
-        if self.judge.effects.is_some() && (call.word.varies || !behaviour::only_reads(call)) {
+        if self.judge.effects.is_some() && !behaviour::only_reads(call) {
             self.seen.changes += 1;
         }
         let mut heard = OneCall {
@@ -78,16 +79,13 @@ impl<'a> Walk<'a> {
 
     /// Follows a redirect to or from `file`.
     pub(super) fn open(&mut self, file: Arg<'a>, operator: Operator, span: Span) {
-        if let Some(device) = file.text.strip_prefix("/dev/") {
-            match device.split_once('/').unwrap_or((device, "")) {
-                ("null" | "stdin" | "stdout" | "stderr" | "zero" | "random" | "urandom", "")
-                | ("fd", "0" | "1" | "2") => return,
-                ("tcp" | "udp", address) => {
-                    let host = address.split('/').next().unwrap_or_default();
-                    return self.contact(host, Taint::NONE, span);
-                }
-                _ => {}
-            }
+        if path::is_stream(file.text) {
+            return;
+        }
+        let socket = (file.text.strip_prefix("/dev/tcp/")).or(file.text.strip_prefix("/dev/udp/"));
+        if let Some(address) = socket {
+            let host = address.split('/').next().unwrap_or_default();
+            return self.contact(host, Taint::NONE, span);
         }
         if operator != Operator::Read {
             self.seen.changes += 1;

@@ -4,6 +4,7 @@ use bumpalo::collections::Vec;
 
 use super::code::Runner;
 use super::{Stream, Walk};
+use crate::shell::behaviour::is_system_program;
 use crate::shell::options::Syntax;
 use crate::shell::programs::Program;
 use crate::shell::syntax::Span;
@@ -35,12 +36,6 @@ fn syntax(wrapper: &str) -> Option<Syntax> {
     })
 }
 
-/// Whether `call` is the system's program of that name, and not one in some other directory.
-pub(super) fn is_standard(call: &Call<'_>) -> bool {
-    let directory = call.word.text.strip_suffix(call.name);
-    !call.word.varies && matches!(directory, Some("" | "/bin/" | "/usr/bin/"))
-}
-
 /// Whether a wrapper is certain to do no more than run the command in `rest`.
 fn adds_no_effect(call: &Call<'_>, options: &[Arg<'_>], rest: &[Arg<'_>]) -> bool {
     let is_harmless = match call.name {
@@ -49,7 +44,9 @@ fn adds_no_effect(call: &Call<'_>, options: &[Arg<'_>], rest: &[Arg<'_>]) -> boo
         "xargs" => !options.iter().any(|option| option.text.starts_with("--p")),
         _ => false,
     };
-    is_harmless && is_standard(call) && !options.iter().chain(rest.first()).any(|arg| arg.varies)
+    is_harmless
+        && is_system_program(call)
+        && !options.iter().chain(rest.first()).any(|arg| arg.varies)
 }
 
 impl<'a> Walk<'a> {
@@ -60,7 +57,6 @@ impl<'a> Walk<'a> {
     /// If `call` runs another command, follows it and returns its output.
     pub(super) fn wrapper(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Option<Stream<'a>> {
         if call.name == "find" {
-            self.seen.changes += usize::from(!is_standard(call));
             return Some(self.find(call, stdin).into());
         }
         let syntax = syntax(call.name)?;
