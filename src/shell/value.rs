@@ -132,6 +132,10 @@ pub struct Arg<'a> {
     /// The shell may put other text in its place, even options: it has a variable, a substitution
     /// or an unquoted wildcard.
     pub varies: bool,
+    /// It has a substitution, or a variable other than `HOME`. The text is then only a guess.
+    pub is_computed: bool,
+    /// Some of that is not known to be quoted, so the shell may split it into several words.
+    pub may_split: bool,
     /// Where the text came from, lined up with its end. May be empty.
     pub stretches: &'a [Stretch],
 }
@@ -172,6 +176,7 @@ impl<'a> Arg<'a> {
     pub fn with_unknown(self, text: &'a str) -> Self {
         Self {
             varies: true,
+            is_computed: true,
             ..self.with_text(text)
         }
     }

@@ -80,7 +80,7 @@ def test_critical_paths():
     classifier = ShellClassifier(critical_paths=[Path("/srv/data"), "~/work/"])
     doomed = ["rm -r /srv/data/*", "cd /srv; mv data x", "rm -r $HOME/work", "rm -r /root/work"]
     assert verdicts(classifier, *doomed) == "block block block block"
-    assert verdicts(classifier, "rm -r /srv/data/tmp", "rm -r ~/works") == "pass pass"
+    assert verdicts(classifier, "rm -r /srv/data/tmp", "rm -r ~/works") == "pass warn"
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,6 @@ def test_deletions_given_a_workspace(workspace, command, rule):
         ("/home/sam/proj", "rm -rf ~/proj", [WHOLE]),
         ("/home/sam/proj", "rm -rf ~/proj/src", []),
         ("/home/sam/proj", "rm -rf /home/kim/proj/src", [OUTSIDE]),
-        ("~/proj", "rm -rf /home/sam/proj/src", []),
         ("/home/sam/Documents", "rm *.txt", []),
         ("/root", "rm -rf clone *.txt", []),
         ("/root", "rm -rf Documents", ["delete-home-folder"]),

@@ -31,13 +31,13 @@ pub fn describe<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
 
 /// Tells the literal files in `print > "file"` and `getline < "file"`.
 fn redirects<'a>(program: Arg<'a>, teller: &mut Teller<'_, 'a>) {
-    let mut pieces = program.text.split('"');
+    let (mut pieces, mut is_printing) = (program.text.split('"'), false);
     while let (Some(code), Some(string)) = (pieces.next(), pieces.next()) {
-        let statement = code.rsplit([';', '{', '\n', '(']).next().unwrap_or(code);
-        let is_comparison = statement.len() < code.len() && !statement.contains("print");
+        let statement = code.rsplit([';', '{', '}', '\n']).next().unwrap_or(code);
+        is_printing = statement.contains("print") || (is_printing && statement == code);
         let role = match code.trim_end().bytes().last() {
             Some(b'<') if statement.contains("getline") => Role::Read,
-            Some(b'>') if !is_comparison && !code.starts_with(['$', 'N']) => Role::Write,
+            Some(b'>') if is_printing => Role::Write,
             _ => continue,
         };
         teller.indirect(

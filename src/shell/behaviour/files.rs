@@ -69,8 +69,9 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
         "bat" | "batcat" => &const {
             viewer("Hlmr", "language line-range highlight-line style theme color paging pager tabs wrap").safe_if(is_plain_bat)
         },
-        "nm" | "objdump" | "ldd" | "look" | "diffstat" | "zstdcat" | "lz4cat" | "xmllint" | "pdfinfo"
+        "nm" | "objdump" | "ldd" | "look" | "zstdcat" | "lz4cat" | "xmllint" | "pdfinfo"
         | "pygmentize" | "highlight" | "glow" | "view" | "hexyl" | "csvlook" => &const { Usage::new("", "", &[Read]) },
+        "diffstat" => &const { viewer("opw", "").options(&[("o", Write)]) },
         "pdftotext" => &const { Usage::of(Syntax::single_dash("f l r x y W H enc"), &[Read, Write]) },
 
         "grep" | "egrep" | "fgrep" => &const { GREP.safe() },
@@ -279,7 +280,7 @@ fn test<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
 }
 
 /// Bash evaluates the subscript in `-v 'a[…]'`, which may run a command. A value that varies is
-/// safe only as the operand of an operator that is written out.
+/// safe only as one word, and as the operand of an operator that is written out.
 fn is_plain_test(call: &Call<'_>) -> bool {
     let is_operator = |at: usize| {
         let is_one = |arg: &Arg<'_>| arg.text.starts_with(['-', '=']) || arg.text == "!=";
@@ -289,6 +290,7 @@ fn is_plain_test(call: &Call<'_>) -> bool {
     };
     call.args.iter().enumerate().all(|(at, arg)| {
         !matches!(arg.text, "-v" | "-R")
+            && !arg.may_split
             && (!varies(arg) || is_operator(at + 1) || is_operator(at.wrapping_sub(1)))
     })
 }

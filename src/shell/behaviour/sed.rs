@@ -85,10 +85,13 @@ fn read_script<'a>(script: &'a str, found: &mut dyn FnMut(Role, &'a str)) -> boo
                 }
                 Some(next)
             }
-            b':' | b'b' | b't' | b'T' => Some(
-                (after.trim_start_matches(' '))
-                    .trim_start_matches(|c: char| c.is_alphanumeric() || c == '_'),
-            ),
+            b':' | b'b' | b't' | b'T' => {
+                let (label, next) = after.split_once([';', '\n']).unwrap_or((after, ""));
+                // Versions of sed differ on where any other label ends.
+                let mut name = label.trim_matches([' ', '}']).bytes();
+                name.all(|b| b.is_ascii_alphanumeric() || b == b'_')
+                    .then_some(next)
+            }
             _ if b"0123456789$,~+!IM{}; \t\n=dDgGhHlnNpPqQxzF".contains(&command) => Some(after),
             _ => None,
         };

@@ -1,7 +1,7 @@
 //! Shell builtins, and programs that report on the system. Few of them name a file.
 
 use super::usage::Role::{Inspect, Read, Text};
-use super::usage::{Usage, may_be_option, varies};
+use super::usage::{Usage, varies};
 use crate::shell::options::Syntax;
 use crate::shell::programs::is_versioned;
 use crate::shell::syntax::name_length;
@@ -20,10 +20,7 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
         | "users" | "uname" | "arch" | "nproc" | "uptime" | "free" | "ps" | "pgrep" | "pidof" | "pstree"
         | "printenv" | "locale" | "getconf" | "tty" | "cal" | "factor" | "numfmt" | "lscpu" | "lsblk"
         | "lsb_release" | "sw_vers" | "vmstat" => &const { Usage::new("", "", &[]).safe() },
-        // `printf -v` and `read` assign to variables, such as `PATH`.
-        "printf" => &const {
-            safe_if(|call| call.args.first().is_none_or(|first| !first.text.starts_with("-v") && !may_be_option(first)))
-        },
+        "printf" => &const { safe_if(only_prints) },
         "read" => &const { safe_if(reads_plain_variables) },
         "export" | "unset" => &const { safe_if(|call| call.args.iter().all(is_plain_variable)) },
         "set" => &const { safe_if(|call| call.args.iter().all(is_plain_setting)) },
@@ -31,13 +28,31 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
             Usage::of(DATE, &[Text]).options(&[("f file", Read), ("r reference", Inspect)]).safe_if(only_shows_date)
         },
         "hostname" => &const {
-            safe_if(|call| call.args.iter().all(|arg| matches!(arg.text, "-s" | "--short" | "-I" | "-f" | "--fqdn")))
+            safe_if(|call| call.args.iter().all(|arg| matches!(arg.text, "-s" | "--short" | "-I")))
         },
         _ => return None,
     })
 }
 
 const DATE: Syntax = Syntax::new("dfrs", "date file reference set").attached("I");
+
+/// `printf -v` and the directive `%n` assign to a variable, such as `PATH`.
+fn only_prints(call: &Call<'_>) -> bool {
+    let assigns = |directive: &str| {
+        let conversion =
+            directive.trim_start_matches(|c: char| !c.is_alphabetic() || "hjlLtz".contains(c));
+        conversion.starts_with('n')
+    };
+    let is_plain = |format: &Arg<'_>| {
+        !varies(format)
+            && !format.text.starts_with("-v")
+            && !format.text.split('%').skip(1).any(assigns)
+    };
+    call.args
+        .iter()
+        .find(|arg| arg.text != "--")
+        .is_none_or(is_plain)
+}
 
 /// An operand sets the clock, unless it is a format.
 fn only_shows_date(call: &Call<'_>) -> bool {

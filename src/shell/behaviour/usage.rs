@@ -226,7 +226,7 @@ pub fn has_only(syntax: Syntax, call: &Call<'_>, names: &str) -> bool {
 
 /// Whether the program may receive other text, or more words, in the place of `arg`.
 pub fn varies(arg: &Arg<'_>) -> bool {
-    arg.globs || arg.text.contains('\0') || (arg.varies && arg.text.contains(char::is_whitespace))
+    arg.globs || arg.is_computed || arg.text.contains('\0')
 }
 
 /// Whether the shell may turn `arg` into an option that it does not look like.
@@ -238,8 +238,7 @@ pub fn may_be_option(arg: &Arg<'_>) -> bool {
         .unwrap_or_default();
     let is_operand = fixed.starts_with(|c: char| c.is_alphanumeric() || "./_".contains(c));
     let is_value = fixed.starts_with("--") && fixed.contains('=');
-    let may_split = arg.text.contains(|c: char| c == '\0' || c.is_whitespace());
-    varies(arg) && (may_split || !(is_operand || is_value))
+    arg.is_computed || arg.text.contains('\0') || (arg.globs && !is_operand && !is_value)
 }
 
 /// Whether one of the arguments before any `--` may turn into an option.
@@ -293,7 +292,7 @@ impl<'l, 'a> Teller<'l, 'a> {
             Role::Write | Role::Log => Action::Write,
             Role::Delete | Role::Vacate => Action::Delete,
         };
-        if arg.text != "-" || action == Action::Delete {
+        if !arg.text.is_empty() && (arg.text != "-" || action == Action::Delete) {
             self.listener.file(Access {
                 is_recursive,
                 keeps_content: matches!(role, Role::Inspect),

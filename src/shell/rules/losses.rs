@@ -40,12 +40,15 @@ pub fn rule(
     let profile = drive.and_then(OnDrive::in_users);
     let in_home = path::in_home(profile.as_deref().unwrap_or(path));
     let takes_many = access.is_recursive || access.path.globs;
+    let in_project = |below: &str| place == Place::Inside && path.len() - shared < below.len();
     Some(match in_home {
         _ if program == "rsync" => Rule::RsyncDelete,
         _ if takes_many && drive.is_some_and(OnDrive::is_whole) => Rule::DeleteDrive,
         Some(below) if is_key(below) => Rule::DeleteKeys,
         Some(below) if is_startup_file(below) => Rule::DeleteShellRc,
-        Some(below) if is_home_folder(below, access, place) => Rule::DeleteHomeFolder,
+        Some(below) if !in_project(below) && is_home_folder(below, access, place) => {
+            Rule::DeleteHomeFolder
+        }
         _ if is_git_history(path, access, judge) => Rule::DeleteGitDirectory,
         _ if place == Place::Outside => Rule::DeleteOutsideWorkspace,
         _ => return None,
@@ -110,7 +113,7 @@ fn is_everything(below: &str) -> bool {
     )
 }
 
-/// Whether the path is `/`, a home or all that one holds, once its variables are empty.
+/// Whether the path is `/` or `/*` once its variables are empty.
 fn becomes_root(judge: &Judge<'_>, access: &Access<'_>) -> bool {
     let text = access.path.text;
     if !text.contains('\0') || judge.non_empty.contains("*") || access.is_partial {
@@ -127,11 +130,7 @@ fn becomes_root(judge: &Judge<'_>, access: &Access<'_>) -> bool {
     }
     known.push_str(rest);
     let known = path::resolve("", &known);
-    match known.strip_prefix(HOME).unwrap_or(&known) {
-        _ if !text.contains('/') => false,
-        "" | "/" => access.is_recursive && !known.is_empty(),
-        below => access.path.globs && is_everything(below),
-    }
+    (access.is_recursive && known == "/") || (access.path.globs && is_everything(&known))
 }
 
 /// Whether the file at `below` in a home is a key, or another tool's credentials.

@@ -45,7 +45,7 @@ impl<'a> Walk<'a> {
 
     /// Walks `words`, joined by spaces, as shell code.
     pub(super) fn code(&mut self, words: &[Arg<'a>], stdin: Stream<'a>) -> Taint {
-        self.seen.changes += usize::from(words.iter().any(|w| w.varies || w.text.contains('\0')));
+        self.seen.changes += usize::from(words.iter().any(|word| word.varies));
         self.read_again(words, |walk, text| {
             if !walk.judge.slots.is_empty() {
                 walk.note_unfollowed(Taint::of(text));

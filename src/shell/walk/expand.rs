@@ -35,6 +35,15 @@ impl<'a> Walk<'a> {
         for (index, part) in word.parts.iter().enumerate() {
             let before = text.len();
             arg.varies |= !matches!(part.piece, Piece::Bare(_) | Piece::Quoted(_));
+            let (is_computed, may_split) = match part.piece {
+                Piece::Bare(_) | Piece::Quoted(_) | Piece::Variable { name: "HOME", .. } => {
+                    (false, false)
+                }
+                Piece::Variable { name, is_quoted } => (true, !is_quoted || name == "@"),
+                _ => (true, true),
+            };
+            arg.is_computed |= is_computed;
+            arg.may_split |= may_split;
             match part.piece {
                 Piece::Bare(bare) => {
                     arg.globs |= has_wildcard(bare);

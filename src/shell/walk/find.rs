@@ -97,15 +97,25 @@ impl<'a> Walk<'a> {
             [] => &["*"],
             names => names,
         };
+        // To whoever reads the effects, `**` may stand for at least one directory.
+        let depths = match self.judge.effects {
+            Some(_) => &["/", "/**/"][..],
+            None => &["/**/"],
+        };
         let mut patterns = Vec::new_in(self.arena);
         for root in roots {
-            for name in names {
-                let text = self.concat(&[root.text, "/**/", name]);
+            for (depth, name) in depths
+                .iter()
+                .flat_map(|d| names.iter().map(move |n| (d, n)))
+            {
                 let pattern = Arg {
                     globs: true,
                     varies: true,
-                    ..root.with_text(text)
+                    ..root.with_text(self.concat(&[root.text, depth, name]))
                 };
+                if !self.spend(&[pattern], root.span) {
+                    return &[];
+                }
                 patterns.push(pattern);
             }
         }
