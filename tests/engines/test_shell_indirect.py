@@ -129,7 +129,7 @@ def test_an_allow_list_covers_what_it_covered_and_trusts_no_variable():
     for command in ("uv run pytest", "ssh box df", "python -c 'os.system(\"df\")'"):
         assert rules(command, classify) == []
     assert rules("uv run rm -rf /", classify) == ["destroy-critical-path"]
-    assert rules("c=rm; false && c=ls; $c", classify) == ["not-allowed"]
+    assert rules("c=rm; ls x && c=ls; $c", classify) == ["not-allowed"]
 
 
 @pytest.mark.parametrize(
