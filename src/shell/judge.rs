@@ -7,8 +7,8 @@ use hashbrown::HashSet;
 
 use super::behaviour::Access;
 use super::quoting::Slot;
-use super::rules::Rule;
 use super::rules::tools::InputMatches;
+use super::rules::{self, Rule};
 use super::syntax::Span;
 use super::value::Arg;
 use super::{Classification, Classifier, Effects, Finding, Verdict, path};
@@ -88,6 +88,11 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// Whether the walk is after places in the text, for passwords or for quoting, and no verdict.
+    pub fn keeps_text(&self) -> bool {
+        self.passwords.is_some() || !self.slots.is_empty()
+    }
+
     pub fn resolve<'p>(&self, path: Arg<'p>) -> Cow<'p, str> {
         path::resolve(self.directory, path.text)
     }
@@ -98,6 +103,14 @@ impl<'a> Judge<'a> {
             Some(_) => path::resolve(path::HOME, access.path.text),
             None => self.resolve(access.path),
         }
+    }
+
+    /// Whether `path` is known to be a directory, although it need not be written as one.
+    pub fn is_directory(&self, path: Arg<'_>) -> bool {
+        let path = self.resolve(path);
+        path == self.directory
+            || path == self.policy.workspace
+            || path::is_well_known_directory(&path)
     }
 
     pub fn is_critical(&self, path: Arg<'_>) -> bool {
@@ -124,6 +137,10 @@ impl<'a> Judge<'a> {
 
     /// Reports the policy's rule number `rule`, at a span of the original command.
     pub fn record(&mut self, rule: usize, mut span: Span) {
+        let rule = match rules::wider(rule) {
+            Some(wider) if !self.policy.grades[rule].is_overridden => wider,
+            _ => rule,
+        };
         let grade = &self.policy.grades[rule];
         let Some(verdict) = grade.verdict else { return };
         if span.start == span.end {
