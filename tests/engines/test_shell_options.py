@@ -48,7 +48,7 @@ def test_input_is_still_judged_when_invalid_input_only_warns():
         ("kubectl delete ns prod-eu", "block"),
         ("env A=1 sh -c '/bin/kubectl -v 2 delete ns live'", "block"),
         ("kubectl delete ns prod-eu --dry-run=client", "pass"),
-        ("kubectl delete ns staging", "pass"),
+        ("kubectl delete pod staging", "pass"),
         ("kubectl get ns prod-eu", "pass"),
         ("echo kubectl delete ns prod", "pass"),
         ("docker rm -vf x", "warn"),

@@ -102,7 +102,8 @@ def test_every_pattern_can_match_and_a_request_for_help_passes(name):
     for pattern in RULES[name]["match"] * 10:
         command = command_for(pattern, chance)
         assert name in [found.rule for found in findings(command)], command
-        assert " -- " in command or findings(f"{command} --help") == [], command
+        program, _, arguments = command.partition(" ")
+        assert findings(f"{program} --help {arguments}") == [], command
 
 
 def is_flagged(text, client="psql -c"):

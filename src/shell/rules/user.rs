@@ -77,7 +77,9 @@ impl Word {
                 _ => {}
             }
         }
-        let choices = pattern.split('|').chain(with_values.iter().map(|one| &**one));
+        let choices = pattern
+            .split('|')
+            .chain(with_values.iter().map(|one| &**one));
         Self {
             choices: Wildcard::new(choices, false),
             letters,

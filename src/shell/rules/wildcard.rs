@@ -1,5 +1,14 @@
 //! The word patterns of `ShellRule` and of rule files: `*`, `?` and `|`.
 
+/// The last two bytes of a word, in lower case.
+pub type Ending = [u8; 2];
+
+#[inline]
+pub fn ending(word: &str) -> Option<Ending> {
+    let last = word.as_bytes().last_chunk::<2>()?;
+    Some(last.map(|byte| byte.to_ascii_lowercase()))
+}
+
 /// Alternatives, each of which must match a whole word.
 #[derive(Debug)]
 pub struct Wildcard {
@@ -28,6 +37,15 @@ impl Wildcard {
         };
         self.literals.iter().any(|literal| is_word(literal))
             || self.globs.iter().any(|glob| self.fits(glob, word))
+    }
+
+    /// The endings of all the words that it matches, unless a wildcard leaves them open.
+    pub fn endings(&self) -> Option<Vec<Ending>> {
+        let is_fixed = |ending: &Ending| !ending.contains(&b'*') && !ending.contains(&b'?');
+        let choices = self.literals.iter().chain(&self.globs);
+        choices
+            .map(|choice| ending(choice).filter(is_fixed))
+            .collect()
     }
 
     /// Only the latest `*` is ever tried again, so the time is linear in the word's length.

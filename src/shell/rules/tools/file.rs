@@ -108,7 +108,10 @@ impl RuleSet {
             let problem = "no pattern starts with its name";
             return Err(error(name, "program", &unused.names[0], problem));
         }
-        for tool in scope.tools {
+        for mut tool in scope.tools {
+            let patterns = tool.conditions.iter().flat_map(|one| &one.any_of);
+            let endings: Option<Vec<_>> = patterns.map(Pattern::endings).collect();
+            tool.endings = endings.map(|all| all.into_iter().flatten().collect());
             for name in &tool.program.names {
                 let mut words = name.split(' ').map(Box::from);
                 let entries = self.by_name.entry(words.next().unwrap_or_default());
@@ -119,7 +122,12 @@ impl RuleSet {
         Ok(examples)
     }
 
-    fn add_rule(&mut self, id: &str, entry: Entry, scope: &mut Scope<'_>) -> Result<Examples, String> {
+    fn add_rule(
+        &mut self,
+        id: &str,
+        entry: Entry,
+        scope: &mut Scope<'_>,
+    ) -> Result<Examples, String> {
         let blanks = [
             ("its id", id.trim().is_empty()),
             ("`reason`", entry.reason.trim().is_empty()),
@@ -166,21 +174,20 @@ impl Scope<'_> {
         let (program, rest) = self.split_program(&words)?;
         let pattern = Pattern::new(rest, &program)?;
         let tool = self.tool_of(&program).unwrap_or_else(|| {
-            let conditions = Vec::new();
             self.tools.push(Tool {
                 program,
-                conditions,
+                conditions: Vec::new(),
+                endings: None,
             });
             self.tools.len() - 1
         });
         let conditions = &mut self.tools[tool].conditions;
         let at = conditions.iter().rposition(|one| one.rule == rule);
         let at = at.unwrap_or_else(|| {
-            let (any_of, unless) = Default::default();
             conditions.push(Condition {
                 rule,
-                any_of,
-                unless,
+                any_of: Vec::new(),
+                unless: Vec::new(),
             });
             conditions.len() - 1
         });

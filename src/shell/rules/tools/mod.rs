@@ -13,13 +13,13 @@ mod text;
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use file::Examples;
 pub use pattern::InputMatches;
 use pattern::Pattern;
 use program::Program;
 
+use super::wildcard::{Ending, ending};
 use crate::shell::config::Grade;
 use crate::shell::judge::Judge;
 use crate::shell::value::{Arg, Call};
@@ -35,15 +35,27 @@ macro_rules! data {
 pub struct RuleSet {
     pub grades: Vec<Grade>,
     tools: Vec<Tool>,
-    /// Indices into `tools` by a call's name, each with the subcommand that must follow that name.
-    by_name: FxHashMap<Box<str>, Vec<(usize, Option<Box<str>>)>>,
+    by_name: FxHashMap<Box<str>, Vec<Route>>,
 }
+
+/// An index into [`RuleSet::tools`], and the subcommand that must follow the program's name.
+type Route = (usize, Option<Box<str>>);
 
 /// What one file says of one program.
 #[derive(Debug)]
 struct Tool {
     program: Arc<Program>,
     conditions: Vec<Condition>,
+    /// If set, no pattern matches a call unless one of its arguments ends in one of these ways.
+    /// That spares most everyday calls, such as `git status`, from being read at all.
+    endings: Option<FxHashSet<Ending>>,
+}
+
+impl Tool {
+    fn may_match(&self, args: &[Arg<'_>]) -> bool {
+        let mut given = args.iter().filter_map(|arg| ending(arg.text));
+        (self.endings.as_ref()).is_none_or(|wanted| given.any(|one| wanted.contains(&one)))
+    }
 }
 
 /// The patterns of one rule for one program.
@@ -81,12 +93,16 @@ impl RuleSet {
         let name = call.name.strip_suffix(".exe").unwrap_or(call.name);
         for (tool, subcommand) in self.by_name.get(name).into_iter().flatten() {
             let tool = &self.tools[*tool];
+            if !tool.may_match(call.args) {
+                continue;
+            }
             let Some(arguments) = tool.program.read(call.args, subcommand.as_deref()) else {
                 continue;
             };
             for condition in &tool.conditions {
-                let mut matches =
-                    |pattern: &Pattern| pattern.matches(&arguments, input, &mut judge.input_matches);
+                let mut matches = |pattern: &Pattern| {
+                    pattern.matches(&arguments, input, &mut judge.input_matches)
+                };
                 if condition.any_of.iter().any(&mut matches)
                     && !condition.unless.iter().any(&mut matches)
                     && !tool.program.only_shows(&arguments)

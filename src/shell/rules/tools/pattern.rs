@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::program::{Arguments, Given, Program};
 use super::text;
-use crate::shell::rules::wildcard::Wildcard;
+use crate::shell::rules::wildcard::{Ending, Wildcard};
 use crate::shell::value::Arg;
 
 /// What patterns made of standard inputs, by the addresses of both and the number of words.
@@ -73,11 +73,28 @@ impl Pattern {
     }
 
     #[inline]
-    pub fn matches(&self, given: &Arguments<'_>, input: &[Arg<'_>], seen: &mut InputMatches) -> bool {
+    pub fn matches(
+        &self,
+        given: &Arguments<'_>,
+        input: &[Arg<'_>],
+        seen: &mut InputMatches,
+    ) -> bool {
         starts_with(&given.operands, &self.leading)
             && self.options.iter().all(|test| test.holds(&given.options))
             && self.has_later(&given.operands[self.leading.len()..])
             && (self.input.as_ref()).is_none_or(|word| word.matches_input(input, seen))
+    }
+
+    /// Endings of which some argument of a matching call must have one, if there are such.
+    pub fn endings(&self) -> Option<Vec<Ending>> {
+        let operands = self.leading.iter().chain(self.later.iter().flatten());
+        let operands = operands.filter(|one| !one.is_negated).map(|one| &one.word);
+        let options = self.options.iter().filter(|one| !one.is_negated);
+        let mut required = operands.chain(options.filter_map(|one| one.value.as_ref()));
+        required.find_map(|word| match word {
+            Word::Wildcard(wildcard) => wildcard.endings(),
+            Word::Kind(_) => None,
+        })
     }
 
     fn has_later(&self, operands: &[&str]) -> bool {
@@ -116,7 +133,11 @@ impl Word {
     }
 
     fn matches_input(&self, input: &[Arg<'_>], seen: &mut InputMatches) -> bool {
-        let key = (std::ptr::from_ref(self).addr(), input.as_ptr().addr(), input.len());
+        let key = (
+            std::ptr::from_ref(self).addr(),
+            input.as_ptr().addr(),
+            input.len(),
+        );
         let read = || {
             let words: Vec<_> = input.iter().map(|word| word.text).collect();
             self.matches(words.join(" ").trim())
@@ -128,8 +149,14 @@ impl Word {
 impl OptionTest {
     fn new(word: &str, is_negated: bool, program: &Program) -> Result<Self, String> {
         let (names, value) = match word.split_once('=') {
-            Some((names, value)) if !value.contains("|-") => (names, Some(Word::new(value, program)?)),
-            Some(_) => return Err(format!("{word:?} must have its names first: `-a|--all=x|y`")),
+            Some((names, value)) if !value.contains("|-") => {
+                (names, Some(Word::new(value, program)?))
+            }
+            Some(_) => {
+                return Err(format!(
+                    "{word:?} must have its names first: `-a|--all=x|y`"
+                ));
+            }
             None => (word, None),
         };
         for name in names.split('|') {

@@ -10,7 +10,11 @@ use crate::shell::value::Arg;
 
 /// A `[programs.NAME]` table.
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table of a program's keys")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table of a program's keys"
+)]
 pub struct Description {
     aliases: Vec<String>,
     options: String,
@@ -85,7 +89,9 @@ impl Program {
                     Some(name) => (name, Takes::AttachedValue),
                     None => (name, Takes::Value),
                 };
-                if !option.starts_with('-') || name.is_empty() || name.contains([',', '|', '=', '*'])
+                if !option.starts_with('-')
+                    || name.is_empty()
+                    || name.contains([',', '|', '=', '*'])
                 {
                     return Err(format!(
                         "`{key}` has {option:?}; list options with spaces between, as in \"-n --name\""
@@ -129,7 +135,7 @@ impl Program {
                     None => read.operands.push(text),
                 }
             } else if text == "--" {
-                // Before the subcommand, it is that of a runner: `npm exec prisma -- migrate`.
+                // Before any operand, it is that of a runner: `minikube kubectl -- delete -f x`.
                 has_ended = !read.operands.is_empty();
                 if has_ended && !args.is_empty() {
                     let (name, value) = ("", None);

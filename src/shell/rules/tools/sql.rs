@@ -3,6 +3,8 @@
 //! It reads tokens and not a grammar, so that it also copes with a client's own commands and with
 //! T-SQL, which needs no semicolons.
 
+use crate::shell::value::has_anonymous;
+
 /// What `DROP` loses data with. An index, a view or a function can be made again.
 const HOLDS_DATA: &str = "table tables database schema keyspace columnfamily tablespace catalog \
                           owned sequence materialized stage user role measurement series";
@@ -84,15 +86,18 @@ fn changes_every_row(statement: &[Token<'_>]) -> bool {
         return false;
     };
     parts.any(|part| {
-        // In `ON DELETE`, `FOR UPDATE` and `MERGE … THEN DELETE`, the word starts no statement.
-        let starts_statement = match std::mem::replace(&mut before, part) {
-            [_] => true,
-            [.., verb] if verb.is("delete") => part[0].is("from") || part[0].is("where"),
-            [.., previous, _] => matches!(previous, Token::Symbol('(' | ')')) && part.len() > 2,
-            [] => false,
+        let Some((verb, earlier)) = std::mem::replace(&mut before, part).split_last() else {
+            return false;
         };
-        let is_query = statement[0].is("select") && part[0].is("from");
-        starts_statement && !is_query && is_unconditional(part)
+        // In `ON DELETE`, `FOR UPDATE` and `MERGE … THEN DELETE`, the word starts no statement.
+        let is_first = matches!(earlier.last(), None | Some(Token::Symbol('(' | ')')));
+        let is_column =
+            (earlier.last()).is_some_and(|t| t.is("select") || *t == Token::Symbol(','));
+        let starts_statement = match verb.is("delete") {
+            true => is_first || (part[0].is("from where") && !is_column),
+            false => is_first && part.iter().any(|token| token.is("set")),
+        };
+        starts_statement && is_unconditional(part)
     })
 }
 
@@ -106,6 +111,7 @@ fn is_unconditional(tokens: &[Token<'_>]) -> bool {
             (Token::Symbol(')'), _) => depth -= 1,
             (_, None) if depth == 0 && token.is("where") => condition = Some(Vec::new()),
             (_, None) if depth == 0 && token.is("join") => return false,
+            (_, None) if depth == 0 && token.is("select") => break,
             (_, Some(_)) if depth == 0 && token.is("returning") => break,
             // An `OR` in brackets, such as that of a subquery, does not split the condition.
             (_, Some(found)) if depth > 0 && token.is("or") => found.push(Token::Symbol('|')),
@@ -115,7 +121,11 @@ fn is_unconditional(tokens: &[Token<'_>]) -> bool {
     }
     let is_true = |term: &[Token<'_>]| match term {
         [only] => only.is("true 1"),
-        [left, Token::Symbol('='), right] => left == right,
+        [
+            Token::Word(left) | Token::Quoted(left),
+            Token::Symbol('='),
+            right,
+        ] => term[0] == *right && !has_anonymous(left),
         _ => false,
     };
     condition.is_none_or(|condition| {
@@ -127,7 +137,8 @@ fn is_unconditional(tokens: &[Token<'_>]) -> bool {
 /// Puts the tokens of the first statement in `tokens`, and returns the text after it.
 fn next_statement<'a>(mut text: &'a str, escapes: bool, tokens: &mut Vec<Token<'a>>) -> &'a str {
     let after = |text: &'a str, end: &str| text.split_once(end).unwrap_or_default().1;
-    let is_in_word = |c: char| c.is_alphanumeric() || c == '_' || (c.is_control() && !c.is_whitespace());
+    let is_in_word =
+        |c: char| c.is_alphanumeric() || c == '_' || (c.is_control() && !c.is_whitespace());
     tokens.clear();
     while let Some(first) = text.chars().next() {
         let rest = &text[first.len_utf8()..];
@@ -135,12 +146,14 @@ fn next_statement<'a>(mut text: &'a str, escapes: bool, tokens: &mut Vec<Token<'
             ';' => return rest,
             '-' if rest.starts_with('-') => after(rest, "\n"),
             // MySQL runs what is in `/*!50000 … */`.
-            '/' if rest.starts_with("*!") => rest[2..].trim_start_matches(|c: char| c.is_ascii_digit()),
+            '/' if rest.starts_with("*!") => {
+                rest[2..].trim_start_matches(|c: char| c.is_ascii_digit())
+            }
             '/' if rest.starts_with('*') => after(&rest[1..], "*/"),
             // A comment of MySQL or CQL, or a command of SQLite's shell.
             '#' | '/' | '.' if tokens.is_empty() => after(rest, "\n"),
             // The white space of `echo -e`.
-            '\\' if rest.starts_with(['n', 'r']) => &rest[1..],
+            '\\' if rest.starts_with(['n', 'r', 't']) => &rest[1..],
             '\\' if rest.starts_with("gexec") => rest,
             // Another command of psql or mysql ends the statement.
             '\\' => return &rest[rest.find(['\n', ';', '\\']).unwrap_or(rest.len())..],
@@ -156,7 +169,8 @@ fn next_statement<'a>(mut text: &'a str, escapes: bool, tokens: &mut Vec<Token<'
                 rest
             }
             _ if is_in_word(first) => {
-                let (word, rest) = text.split_at(text.find(|c| !is_in_word(c)).unwrap_or(text.len()));
+                let (word, rest) =
+                    text.split_at(text.find(|c| !is_in_word(c)).unwrap_or(text.len()));
                 // `GO` on a line of its own ends a batch of T-SQL.
                 if word.eq_ignore_ascii_case("go") && rest.starts_with(['\n', '\r']) {
                     return rest;

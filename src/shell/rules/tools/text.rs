@@ -24,8 +24,10 @@ pub fn kind(name: &str) -> Result<Test, String> {
 /// `text` has one command on each line. The lines of `echo -e` end in a written `\n`.
 fn flushes_redis(text: &str) -> bool {
     let lines = text.lines().flat_map(|line| line.split("\\n"));
-    let mut commands = lines.filter_map(|line| line.split([' ', '\t', '\\']).find(|w| !w.is_empty()));
-    commands.any(|name| name.eq_ignore_ascii_case("flushall") || name.eq_ignore_ascii_case("flushdb"))
+    let mut commands =
+        lines.filter_map(|line| line.split([' ', '\t', '\\']).find(|w| !w.is_empty()));
+    commands
+        .any(|name| name.eq_ignore_ascii_case("flushall") || name.eq_ignore_ascii_case("flushdb"))
 }
 
 fn destroys_in_mongodb(script: &str) -> bool {
@@ -73,17 +75,8 @@ fn bare_javascript(script: &str) -> String {
 
 /// Whether `word` is likelier to name a file than a branch, a tag or a commit.
 fn looks_like_path(word: &str) -> bool {
-    const COMMON: [&str; 9] = [
-        "Dockerfile",
-        "Gemfile",
-        "LICENSE",
-        "Makefile",
-        "Procfile",
-        "README",
-        "lib",
-        "src",
-        "tests",
-    ];
+    const COMMON: &str =
+        "Dockerfile Gemfile LICENSE Makefile Procfile README app lib packages src tests";
     let name = word.rsplit('/').next().unwrap_or(word);
     // Git allows none of these in the name of a ref.
     let is_no_ref = word.starts_with(['/', '.'])
@@ -101,6 +94,7 @@ fn looks_like_path(word: &str) -> bool {
     });
     is_no_ref
         || (has_extension && !is_version && !word.contains(".."))
-        || COMMON.contains(&word)
-        || word.starts_with("src/")
+        || COMMON
+            .split(' ')
+            .any(|common| word.split('/').next() == Some(common))
 }
