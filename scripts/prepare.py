@@ -66,7 +66,9 @@ def install(groups: list[str]) -> None:
 
 def build() -> None:
     # Data tables beside the code are compiled in too.
-    compiled = sorted(file for kind in ("rs", "toml", "txt") for file in ROOT.glob(f"src/**/[!.]*.{kind}"))
+    compiled = sorted(
+        file for kind in ("rs", "toml", "txt") for file in ROOT.glob(f"src/**/[!.]*.{kind}")
+    )
     files = [ROOT / "Cargo.toml", ROOT / "Cargo.lock", *compiled]
     sources = digest(
         [(file, file.read_bytes()) for file in files],

@@ -27,7 +27,12 @@ def findings(command):
 
 def spellings(command):
     quoted = shlex.quote(command)
-    return [command, f"bash -c {quoted}", f"sudo {command}", f"cd app && sudo -u app sh -c {quoted}"]
+    return [
+        command,
+        f"bash -c {quoted}",
+        f"sudo {command}",
+        f"cd app && sudo -u app sh -c {quoted}",
+    ]
 
 
 @pytest.mark.parametrize("name", RULES)
@@ -36,7 +41,9 @@ def test_the_examples_are_destructive(name):
     expected = (name, "warn", True, rule["reason"], rule["hint"])
     for example in rule["examples"]:
         for command in spellings(example):
-            found = [(f.rule, f.verdict, f.destructive, f.reason, f.hint) for f in findings(command)]
+            found = [
+                (f.rule, f.verdict, f.destructive, f.reason, f.hint) for f in findings(command)
+            ]
             assert found == [expected], command
         assert findings(f"echo {shlex.quote(example)}") == []
 

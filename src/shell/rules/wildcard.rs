@@ -20,8 +20,8 @@ pub struct Wildcard {
 impl Wildcard {
     /// If it `ignores_case`, it does so for ASCII letters only.
     pub fn new<'a>(choices: impl IntoIterator<Item = &'a str>, ignores_case: bool) -> Self {
-        let (globs, literals) = (choices.into_iter().map(Box::from))
-            .partition(|choice: &Box<str>| choice.contains(['*', '?']));
+        let choices = choices.into_iter().map(Box::<str>::from);
+        let (globs, literals) = choices.partition(|choice| choice.contains(['*', '?']));
         Self {
             literals,
             globs,
