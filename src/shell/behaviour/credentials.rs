@@ -7,17 +7,29 @@ pub fn holds_credentials(path: &str) -> bool {
     let name = basename(path);
     // `.env*` matches `.env`, and `~/.aws/*` all that `~/.aws` holds.
     let stem = name.trim_end_matches('*');
-    let parent = path[..path.len() - name.len()].trim_end_matches('/');
-    let (base, extension) = stem.rsplit_once('.').unwrap_or((stem, ""));
-    if matches!(extension, "pub" | "crt" | "md") || is_sample(extension) {
+    let (base, extension) = match stem.bytes().rposition(|b| b == b'.') {
+        Some(dot) => (&stem[..dot], &stem[dot + 1..]),
+        None => (stem, ""),
+    };
+    // Most files that are read are source code, which is told apart quickly.
+    if matches!(
+        extension,
+        "py" | "js" | "ts" | "rs" | "go" | "md" | "pub" | "crt"
+    ) || is_sample(extension)
+    {
         return false;
     }
+    let parent = path[..path.len() - name.len()].trim_end_matches('/');
+    let is_in_directory = || {
+        let mut folders = path.as_bytes().split(|&b| b == b'/');
+        folders.any(is_credentials_directory) && !is_public_ssh_file(name)
+    };
     is_credentials_file(stem)
         || has_secret_extension(base, extension)
         || is_tool_file(basename(parent), stem)
         || stem.starts_with(".env.") && !stem.split('.').any(is_sample)
-        || !is_public_ssh_file(name) && path.split('/').any(is_credentials_directory)
-        || path.starts_with("/proc/") && name == "environ"
+        || is_in_directory()
+        || name == "environ" && path.starts_with("/proc/")
         || is_private_key(stem)
 }
 
@@ -41,10 +53,10 @@ fn is_public_ssh_file(name: &str) -> bool {
     matches!(name, "known_hosts" | "known_hosts.old" | "authorized_keys")
 }
 
-fn is_credentials_directory(name: &str) -> bool {
+fn is_credentials_directory(name: &[u8]) -> bool {
     matches!(
         name,
-        ".ssh" | ".aws" | ".azure" | ".gnupg" | ".kube" | ".oci" | ".password-store"
+        b".ssh" | b".aws" | b".azure" | b".gnupg" | b".kube" | b".oci" | b".password-store"
     )
 }
 

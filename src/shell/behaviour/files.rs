@@ -70,7 +70,7 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
             viewer("Hlmr", "language line-range highlight-line style theme color paging pager tabs wrap").safe_if(is_plain_bat)
         },
         "nm" | "objdump" | "ldd" | "look" | "zstdcat" | "lz4cat" | "xmllint" | "pdfinfo"
-        | "pygmentize" | "highlight" | "glow" | "view" | "hexyl" | "csvlook" => &const { Usage::new("", "", &[Read]) },
+        | "pygmentize" | "highlight" | "glow" | "view" | "hexyl" | "pv" | "xclip" | "open" | "xdg-open" | "csvlook" => &const { Usage::new("", "", &[Read]) },
         "diffstat" => &const { viewer("opw", "").options(&[("o", Write)]) },
         "pdftotext" => &const { Usage::of(Syntax::single_dash("f l r x y W H enc"), &[Read, Write]) },
 
@@ -178,6 +178,7 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
             Usage::of(Syntax::single_dash("cmd c init separator newline nullvalue vfs"), &[Parsed(database), Text])
                 .modes(&[("readonly", &[Read, Text])]).options(&[("init", Read)])
         },
+        "cc" | "gcc" | "g++" | "clang" | "clang++" | "rustc" => &const { Usage::new("DILlox", "", &[]).options(&[("o", Write)]) },
         "git" => &const { Usage::read_by(git::describe).safe_if(git::only_reads) },
         _ => return None,
     })

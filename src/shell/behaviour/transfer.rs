@@ -50,24 +50,21 @@ pub fn describe<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
         "rsync" => RSYNC,
         _ => COPY,
     };
-    transfer(call, syntax, teller);
+    transfer(call, call.name, syntax, teller);
 }
 
 /// Describes the `cp`, `mv` or `sync` of a client for containers or object storage.
 pub fn describe_client<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
     let is_verb = |arg: &Arg<'_>| matches!(arg.text, "cp" | "mv" | "sync" | "rsync");
-    if let Some(at) = call.args.iter().position(is_verb) {
+    let is_own = |arg: &&Arg<'_>| !matches!(arg.text, "run" | "exec" | "create" | "debug");
+    if let Some(at) = call.args.iter().take_while(is_own).position(is_verb) {
         let args = &call.args[at + 1..];
-        transfer(&Call { args, ..*call }, STORAGE, teller);
+        transfer(&Call { args, ..*call }, call.args[at].text, STORAGE, teller);
     }
 }
 
 fn read_options<'a>(call: &Call<'a>, syntax: Syntax, teller: &mut Teller<'_, 'a>) -> Transfer<'a> {
-    let mut given = Transfer {
-        moves: call.name == "mv",
-        is_recursive: call.name == "mv",
-        ..Transfer::default()
-    };
+    let mut given = Transfer::default();
     for item in syntax.read(call.args) {
         let flag = match item {
             Item::Flag(flag) => flag,
@@ -103,8 +100,10 @@ fn read_options<'a>(call: &Call<'a>, syntax: Syntax, teller: &mut Teller<'_, 'a>
 const RSYNC_DELETIONS: &str = "del delete delete-before delete-during delete-delay delete-after \
                                delete-excluded delete-missing-args";
 
-fn transfer<'a>(call: &Call<'a>, syntax: Syntax, teller: &mut Teller<'_, 'a>) {
-    let given = read_options(call, syntax, teller);
+fn transfer<'a>(call: &Call<'a>, verb: &str, syntax: Syntax, teller: &mut Teller<'_, 'a>) {
+    let mut given = read_options(call, syntax, teller);
+    given.moves |= verb == "mv";
+    given.is_recursive |= matches!(verb, "mv" | "sync");
     let operands = syntax.operands(call.args);
     if given.makes_directories {
         return operands.for_each(|directory| teller.tell(Role::Write, directory));
@@ -122,6 +121,9 @@ fn transfer<'a>(call: &Call<'a>, syntax: Syntax, teller: &mut Teller<'_, 'a>) {
         (is_written_as_one || count > 1 || given.directory.is_some() || given.mirrors)
             || to.machine.is_none() && teller.listener.is_directory(to.path)
     });
+    if let (0, Some(to)) = (count, destination) {
+        teller.listener.file(to);
+    }
     for (index, source) in operands.take(count).enumerate() {
         let from = Access {
             is_recursive: given.is_recursive,
@@ -129,14 +131,14 @@ fn transfer<'a>(call: &Call<'a>, syntax: Syntax, teller: &mut Teller<'_, 'a>) {
             ..locate(call, Action::Read, source, teller)
         };
         teller.listener.file(from);
-        let Some(mut to) = destination else { continue };
-        if given.moves {
+        if given.moves && !given.is_dry_run {
             teller.listener.file(Access {
                 action: Action::Delete,
                 is_recoverable: true,
                 ..from
             });
         }
+        let Some(mut to) = destination else { continue };
         let name = kept_name(call, from.path.text).filter(|_| is_directory && !given.renames);
         let is_short = to.path.text.len() <= path::MAX_DIRECTORY;
         match name {
@@ -178,7 +180,7 @@ fn locate<'a>(
 ) -> Access<'a> {
     let is_local = matches!(call.name, "cp" | "mv" | "ln" | "link" | "install");
     let Some((machine, file)) = (!is_local).then(|| split_remote(operand.text)).flatten() else {
-        return Access::new(action, operand);
+        return Access::new(action, teller.located(operand));
     };
     match split_scheme(operand.text) {
         Some(("s3", _)) => teller.listener.host("s3.amazonaws.com"),

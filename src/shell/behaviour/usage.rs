@@ -298,7 +298,7 @@ impl<'l, 'a> Teller<'l, 'a> {
                 keeps_content: matches!(role, Role::Inspect),
                 is_indirect: self.is_indirect || matches!(role, Role::Log),
                 is_recoverable: matches!(role, Role::Vacate),
-                ..Access::new(action, self.under(self.directory, arg))
+                ..Access::new(action, self.located(arg))
             });
         }
     }
@@ -320,12 +320,14 @@ impl<'l, 'a> Teller<'l, 'a> {
         if directory.text.is_empty() {
             return;
         }
-        let text = self.under(self.directory, directory).text;
+        let text = self.located(directory).text;
         let is_short = text.len() <= path::MAX_DIRECTORY;
         self.directory = if is_short { text } else { UNKNOWN };
     }
 
-    fn under(&self, directory: &'a str, path: Arg<'a>) -> Arg<'a> {
+    /// `path` as seen from the working directory of the call.
+    pub fn located(&self, path: Arg<'a>) -> Arg<'a> {
+        let directory = self.directory;
         if directory.is_empty() || path.text.is_empty() || path.text.starts_with(['/', '\0']) {
             return path;
         }

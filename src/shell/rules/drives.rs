@@ -28,7 +28,7 @@ impl OnDrive {
                 (*letter, &mounted[1..], normalised.len() == 2)
             }
         };
-        letter.is_ascii_alphabetic().then(|| Self {
+        matches!(letter, b'c'..=b'z' | b'C'..=b'Z').then(|| Self {
             letter: char::from(letter.to_ascii_lowercase()),
             path: path::resolve("", &format!("/{}", rest.replace('\\', "/"))).into_owned(),
             is_bare,

@@ -34,14 +34,12 @@ pub fn rule(
         return Some(Rule::EmptyVariablePath);
     } else if place == Place::Whole {
         return Some(Rule::DeleteWorkspace);
-    } else if is_disposable(path, shared) || (place != Place::Inside && path::is_temporary(path)) {
-        return None;
     }
     let profile = drive.and_then(OnDrive::in_users);
     let in_home = path::in_home(profile.as_deref().unwrap_or(path));
     let takes_many = access.is_recursive || access.path.globs;
     let in_project = |below: &str| place == Place::Inside && path.len() - shared < below.len();
-    Some(match in_home {
+    let rule = match in_home {
         _ if program == "rsync" => Rule::RsyncDelete,
         _ if takes_many && drive.is_some_and(OnDrive::is_whole) => Rule::DeleteDrive,
         Some(below) if is_key(below) => Rule::DeleteKeys,
@@ -52,7 +50,9 @@ pub fn rule(
         _ if is_git_history(path, access, judge) => Rule::DeleteGitDirectory,
         _ if place == Place::Outside => Rule::DeleteOutsideWorkspace,
         _ => return None,
-    })
+    };
+    let is_temporary = place != Place::Inside && path::is_temporary(path);
+    (!is_temporary && !is_disposable(path, shared)).then_some(rule)
 }
 
 /// Where `path` is, and the length of the directories that it shares with the workspace.

@@ -188,7 +188,7 @@ rules! {
     "Name the specific files to remove, or move the folder aside first.";
 
     DeleteKeys, "delete-keys", Warn destructive,
-    "This deletes keys or credentials, of which there may be no other copy.",
+    "This deletes or overwrites keys or credentials, of which there may be no other copy.",
     "Rename the file instead, and let the user remove it.";
 
     DeleteShellRc, "delete-shell-rc", Warn destructive,

@@ -1,4 +1,5 @@
-//! `write-system-file`, `write-shell-rc`, `write-ssh-keys`, and `disk-wipe` by a plain write.
+//! `write-system-file`, `write-shell-rc` and `write-ssh-keys`. A plain write can also break
+//! `disk-wipe` and `delete-keys`.
 
 use super::Rule;
 use crate::shell::behaviour::Access;
@@ -33,6 +34,9 @@ pub fn check(judge: &mut Judge<'_>, access: &Access<'_>, program: &str, span: Sp
 fn rule_in_home(path: &str) -> Option<Rule> {
     match path::in_home(path)? {
         "/.ssh/authorized_keys" => Some(Rule::WriteSshKeys),
+        "/.ssh/id_rsa" | "/.ssh/id_dsa" | "/.ssh/id_ecdsa" | "/.ssh/id_ed25519" => {
+            Some(Rule::DeleteKeys)
+        }
         below => path::is_startup_file(below).then_some(Rule::WriteShellRc),
     }
 }

@@ -4,7 +4,8 @@ use bumpalo::collections::Vec;
 
 use super::code::Runner;
 use super::{Stream, Walk};
-use crate::shell::behaviour::is_system_program;
+use crate::shell::behaviour::{Access, is_system_program};
+use crate::shell::effects::Action;
 use crate::shell::options::Syntax;
 use crate::shell::programs::Program;
 use crate::shell::syntax::Span;
@@ -125,6 +126,9 @@ impl<'a> Walk<'a> {
     /// The command gets the input as arguments, and nothing on its own standard input.
     fn xargs(&mut self, call: &Call<'a>, syntax: Syntax, stdin: Stream<'a>) -> Stream<'a> {
         let (options, command) = syntax.split(call.args);
+        if let Some(file) = syntax.value(options, "a", "arg-file") {
+            self.access(Access::new(Action::Read, file), call.name, call.span);
+        }
         let Some(last) = command.last() else {
             return Stream::default();
         };
