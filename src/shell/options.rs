@@ -49,12 +49,15 @@ impl Syntax {
     /// Whether `flag` is one of `names`, which are letters and long names with spaces between.
     pub fn is_among(&self, flag: &Flag<'_>, names: &str) -> bool {
         let given = flag.name.as_bytes();
+        if names.is_empty() {
+            return false;
+        }
         if let (&[letter], false) = (given, flag.is_long) {
             return words(names).any(|name| matches!(name, &[only] if only == letter));
         }
         let may_abbreviate = || !given.is_empty() && !self.is_in_full(given);
         words(names).any(|name| match name.strip_prefix(given) {
-            Some([]) => !name.is_empty(),
+            Some([]) => true,
             Some(_) => may_abbreviate(),
             None => false,
         })

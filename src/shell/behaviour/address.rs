@@ -8,12 +8,17 @@ pub fn host_of(text: &str) -> Option<&str> {
         Some((_, rest)) => rest,
         None => text,
     };
-    let authority = rest.split(['/', '?', '#']).next()?;
-    let address = authority.rsplit('@').next()?;
+    let end = rest.bytes().position(|b| matches!(b, b'/' | b'?' | b'#'));
+    let authority = &rest[..end.unwrap_or(rest.len())];
+    let address = &authority[authority
+        .bytes()
+        .rposition(|b| b == b'@')
+        .map_or(0, |at| at + 1)..];
+    let colon = address.bytes().position(|b| b == b':');
     let host = match address.strip_prefix('[') {
         Some(bracketed) => bracketed.split(']').next()?,
-        None if address.parse::<std::net::Ipv6Addr>().is_ok() => address,
-        None => address.split(':').next()?.trim_end_matches('.'),
+        None if colon.is_some() && address.parse::<std::net::Ipv6Addr>().is_ok() => address,
+        None => address[..colon.unwrap_or(address.len())].trim_end_matches('.'),
     };
     (!host.is_empty() && host != "-").then_some(host)
 }
@@ -26,8 +31,7 @@ pub fn split_scheme(text: &str) -> Option<(&str, &str)> {
 }
 
 fn is_local_scheme(scheme: &str) -> bool {
-    let transport = scheme.rsplit('+').next().unwrap_or(scheme);
-    (["file", "unix", "sqlite"].iter()).any(|local| transport.eq_ignore_ascii_case(local))
+    scheme.eq_ignore_ascii_case("file") || matches!(scheme, "git+file" | "unix" | "sqlite")
 }
 
 /// The host and the path of `[user@]host:path` or of a URL, as `scp`, `rsync` and `git` read them.

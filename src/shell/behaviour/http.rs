@@ -50,12 +50,16 @@ pub fn curl<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
         ),
     ]);
     USAGE.tell(call, teller);
-    let mut keeps_names = false;
+    let (mut keeps_names, mut saves) = (false, false);
     for flag in CURL.flags(call.args) {
         keeps_names |= flag.is("O", "remote-name-all");
+        saves |= flag.is("o", "output");
         if let Some(directory) = flag.value.filter(|_| flag.is_exactly("output-dir")) {
             teller.enter(directory);
         }
+    }
+    if !saves && !keeps_names {
+        return;
     }
     for flag in CURL.flags(call.args).filter(|flag| flag.is("o", "output")) {
         let file = flag.value.unwrap_or_default();

@@ -34,6 +34,6 @@ fn is_disposable_name(name: &str) -> bool {
         extension,
         "cache" | "ccache" | "npm" | "pnpm-store" | "node-gyp" | "gradle" | "venv" | "tox" | "nox"
             | "next" | "nuxt" | "turbo" | "svelte-kit" | "eggs" | "egg-info" | "coverage"
-            | "pyc" | "pyo" | "o" | "class" | "tmp" | "swp" | "pid" | "sock" | "DS_Store"
+            | "pyc" | "pyo" | "o" | "class" | "tmp" | "swp" | "pid" | "lock" | "sock" | "DS_Store"
     ) || name.starts_with('.') && name.ends_with("cache")
 }

@@ -79,6 +79,8 @@ fn place(judge: &Judge<'_>, access: &Access<'_>, path: &str) -> (Place, usize) {
             _ if name.is_empty() && access.is_recursive && is_whole => break Place::Whole,
             _ if name.is_empty() => break Place::Unknown,
             None if is_whole && access.path.globs && is_everything(rest) => break Place::Whole,
+            // With extglobs, this is everything but a few names.
+            None if name.starts_with("!(") && rest.ends_with(')') => break Place::Whole,
             None if has_wildcard => break Place::Outside,
             None => break Place::Inside,
             Some(folder) if name == folder => {}
@@ -183,7 +185,7 @@ fn is_git_history(path: &str, access: &Access<'_>, judge: &Judge<'_>) -> bool {
         return access.is_recursive && access.path.globs && is_top && takes_dot_files;
     }
     match (names.next(), names.next()) {
-        _ if last.ends_with(".lock") || last.starts_with("tmp_") => false,
+        _ if last.starts_with("tmp_") => false,
         (None, _) => access.is_recursive,
         (Some("refs"), Some("remotes" | "original")) | (Some("objects"), Some("info")) => false,
         (Some("*" | "objects" | "refs" | "logs" | "HEAD" | "packed-refs"), _) => true,

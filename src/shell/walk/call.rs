@@ -153,7 +153,7 @@ impl<'a> Walk<'a> {
                     self.set_variable(name.text, taint, false);
                 }
             }
-            "rm" => self.seen.removals += 1,
+            "rm" | "unlink" | "shred" => self.seen.removals += 1,
             name if rules::network::is_netcat(name) => self.seen.netcats += 1,
             name if fork_bomb::is_pause(name) => self.seen.pauses += 1,
             _ => {}

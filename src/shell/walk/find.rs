@@ -1,32 +1,50 @@
 //! `find`, which runs commands, and reads, writes and deletes on its own.
 
+use std::cell::OnceCell;
+
+use bumpalo::Bump;
 use bumpalo::collections::Vec;
 
 use super::{Stream, Walk};
 use crate::shell::behaviour::{self, Access};
 use crate::shell::effects::Action;
 use crate::shell::path;
+use crate::shell::syntax::Span;
 use crate::shell::value::{Arg, Call, Taint, UNKNOWN};
 
 /// The most names that stand for what a `find` finds under each starting point.
 const MAX_NAMES: usize = 8;
 
+/// What a `find` looks for.
+pub(super) struct Search<'a> {
+    roots: &'a [Arg<'a>],
+    expression: &'a [Arg<'a>],
+    selection: OnceCell<Selection<'a>>,
+}
+
 /// What the tests of an expression leave of all that is under the starting points.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Selection<'a> {
     /// The patterns of `-name`, if nothing can be found without matching one of them.
-    names: std::vec::Vec<&'a str>,
+    names: &'a [&'a str],
     has_tests: bool,
     /// Some test is not negated, and so picks files instead of sparing a few.
     picks: bool,
-    only_empty: bool,
+    /// It finds only empty files or symbolic links.
+    holds_no_data: bool,
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn find(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Taint {
-        let (roots, expression) = split_roots(call.args);
-        let here = [call.word.with_text(".")];
-        let roots = if roots.is_empty() { &here } else { roots };
+    pub(super) fn find(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Stream<'a> {
+        let (mut roots, expression) = split_roots(call.args);
+        if roots.is_empty() {
+            roots = self.arena.alloc([call.word.with_text(".")]);
+        }
+        let search = &*self.arena.alloc(Search {
+            roots,
+            expression,
+            selection: OnceCell::new(),
+        });
         for &root in roots {
             let listing = Access {
                 is_recursive: true,
@@ -39,26 +57,24 @@ impl<'a> Walk<'a> {
             let varies = call.args.iter().any(behaviour::may_be_option);
             self.seen.changes += usize::from(varies || !behaviour::is_system_program(call));
         }
-        let (mut deletes, mut runs_removal, mut output) = (false, false, Taint::NONE);
-        let mut found = None;
+        let (mut taint, mut prints_paths) = (Taint::NONE, true);
         for (primary, values) in primaries(expression) {
             match primary {
                 "-exec" | "-execdir" | "-ok" | "-okdir" => {
-                    // The rules judge what is found as a whole, below. The effects name it.
-                    if self.judge.effects.is_some() && found.is_none() {
-                        found = Some(self.found(roots, &select(expression)));
-                    }
-                    let removals = self.seen.removals;
-                    let argv = self.with_found(values, found.unwrap_or_default(), call);
-                    output |= self.forked(|walk| {
-                        if primary.ends_with("dir") {
-                            walk.judge.directory = path::ELSEWHERE;
-                        }
-                        walk.inner(argv, stdin, call.span).taint
-                    });
-                    runs_removal |= self.seen.removals > removals;
+                    prints_paths = false;
+                    let argv = self.fill(values, "{}", UNKNOWN, call.span);
+                    let place = values.iter().position(|arg| arg.text == "{}");
+                    taint |= self
+                        .on_found(search, argv, place, call.span, |walk, argv| {
+                            if primary.ends_with("dir") {
+                                walk.judge.directory = path::ELSEWHERE;
+                            }
+                            walk.inner(argv, stdin, call.span)
+                        })
+                        .taint;
                 }
-                "-delete" => deletes = true,
+                "-delete" => self.delete_found(search, call.span),
+                "-printf" | "-ls" => prints_paths = false,
                 "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
                     self.seen.changes += 1;
                     let file = values.first().copied().unwrap_or_default();
@@ -67,33 +83,64 @@ impl<'a> Walk<'a> {
                 _ => {}
             }
         }
-        if deletes || runs_removal {
-            self.delete_found(roots, &select(expression), call);
+        Stream {
+            search: prints_paths.then_some(search),
+            ..taint.into()
+        }
+    }
+
+    /// Runs `follow` on a command that is given the paths of `search` as its argument `place`.
+    ///
+    /// The effects name those paths. The rules see an unknown value there, and judge a deletion of
+    /// all that is found as they would `-delete`.
+    pub(super) fn on_found(
+        &mut self,
+        search: &Search<'a>,
+        mut argv: Vec<'a, Arg<'a>>,
+        place: Option<usize>,
+        span: Span,
+        follow: impl FnOnce(&mut Self, &'a [Arg<'a>]) -> Stream<'a>,
+    ) -> Stream<'a> {
+        if let Some(at) = place.filter(|&at| at > 0 && at < argv.len())
+            && self.judge.effects.is_some()
+        {
+            argv.splice(at..=at, self.found(search).iter().copied());
+        }
+        let removals = self.seen.removals;
+        let output = self.forked(|walk| follow(walk, argv.into_bump_slice()));
+        if self.seen.removals > removals {
+            self.delete_found(search, span);
         }
         output
     }
 
-    fn delete_found(&mut self, roots: &[Arg<'a>], selection: &Selection<'a>, call: &Call<'a>) {
+    fn selection(&self, search: &Search<'a>) -> Selection<'a> {
+        *(search.selection).get_or_init(|| select(search.expression, self.arena))
+    }
+
+    fn delete_found(&mut self, search: &Search<'a>, span: Span) {
         self.seen.changes += 1;
+        let selection = self.selection(search);
         let paths = match selection.picks {
-            true => self.found(roots, selection),
-            false => roots,
+            true => self.found(search),
+            false if self.spend(search.roots, span) => search.roots,
+            false => &[],
         };
         for &path in paths {
             let deletion = Access {
                 is_recursive: true,
                 is_indirect: selection.has_tests,
                 is_partial: selection.picks,
-                is_recoverable: selection.only_empty,
+                is_recoverable: selection.holds_no_data,
                 ..Access::new(Action::Delete, path)
             };
-            self.access(deletion, call.name, call.span);
+            self.access(deletion, "find", span);
         }
     }
 
     /// Patterns such as `src/**/*.py`, which match all that may be found.
-    fn found(&mut self, roots: &[Arg<'a>], selection: &Selection<'a>) -> &'a [Arg<'a>] {
-        let names = match &selection.names[..] {
+    fn found(&mut self, search: &Search<'a>) -> &'a [Arg<'a>] {
+        let names = match self.selection(search).names {
             [] => &["*"],
             names => names,
         };
@@ -103,7 +150,7 @@ impl<'a> Walk<'a> {
             None => &["/**/"],
         };
         let mut patterns = Vec::new_in(self.arena);
-        for root in roots {
+        for root in search.roots {
             for (depth, name) in depths
                 .iter()
                 .flat_map(|d| names.iter().map(move |n| (d, n)))
@@ -120,23 +167,6 @@ impl<'a> Walk<'a> {
             }
         }
         patterns.into_bump_slice()
-    }
-
-    /// `command` with `found` in the place of its first `{}`, and an unknown value for any other.
-    fn with_found(
-        &mut self,
-        command: &[Arg<'a>],
-        found: &[Arg<'a>],
-        call: &Call<'a>,
-    ) -> &'a [Arg<'a>] {
-        let mut argv = self.fill(command, "{}", UNKNOWN, call.span);
-        let place = command.iter().position(|arg| arg.text == "{}");
-        if let Some(at) = place.filter(|&at| at > 0 && at < argv.len() && !found.is_empty())
-            && self.spend(found, call.span)
-        {
-            argv.splice(at..=at, found.iter().copied());
-        }
-        argv.into_bump_slice()
     }
 }
 
@@ -163,8 +193,8 @@ fn primaries<'a>(mut rest: &'a [Arg<'a>]) -> impl Iterator<Item = (&'a str, &'a 
     })
 }
 
-fn select<'a>(expression: &'a [Arg<'a>]) -> Selection<'a> {
-    let mut selection = Selection::default();
+fn select<'a>(expression: &'a [Arg<'a>], arena: &'a Bump) -> Selection<'a> {
+    let (mut selection, mut names) = (Selection::default(), Vec::new_in(arena));
     let has_alternative = primaries(expression).any(|(primary, _)| matches!(primary, "-o" | "-or"));
     // An alternative is what lies between two `-o`. One that prunes finds nothing.
     let (mut is_negated, mut is_named, mut all_are_named, mut first_name) = (false, false, true, 0);
@@ -176,10 +206,13 @@ fn select<'a>(expression: &'a [Arg<'a>]) -> Selection<'a> {
             }
             "-o" | "-or" | "," => {
                 all_are_named &= std::mem::take(&mut is_named);
-                first_name = selection.names.len();
+                first_name = names.len();
+            }
+            "-type" if !is_negated && matches!(values, [kind] if kind.text == "l") => {
+                selection.holds_no_data = true;
             }
             "-prune" if has_alternative => {
-                selection.names.truncate(first_name);
+                names.truncate(first_name);
                 (is_named, selection.has_tests) = (true, true);
             }
             "-exec"
@@ -217,19 +250,20 @@ fn select<'a>(expression: &'a [Arg<'a>]) -> Selection<'a> {
             _ => {
                 selection.has_tests = true;
                 selection.picks |= !is_negated;
-                selection.only_empty |= primary == "-empty" && !is_negated;
+                selection.holds_no_data |= primary == "-empty" && !is_negated;
                 if let ("-name" | "-iname", [name], false) = (primary, values, is_negated) {
                     is_named = true;
                     all_are_named &= name.text.len() <= path::MAX_DIRECTORY;
-                    selection.names.push(name.text);
+                    names.push(name.text);
                 }
             }
         }
         is_negated = false;
     }
-    if !(all_are_named && is_named) || selection.names.len() > MAX_NAMES {
-        selection.names.clear();
+    if all_are_named && is_named && names.len() <= MAX_NAMES {
+        selection.names = names.into_bump_slice();
     }
+    selection.holds_no_data &= !has_alternative;
     selection
 }
 

@@ -78,6 +78,7 @@ impl<'a> Walk<'a> {
         let stdin = Stream {
             taint: stdin.taint.without(Taint::GENERATED),
             pipe: stdin.pipe.filter(|_| is_hidden),
+            search: None,
             ..stdin
         };
         let machine = self.judge.machine.replace(remote.machine);

@@ -69,6 +69,8 @@ struct Stream<'a> {
     pipe: Option<Span>,
     /// The content, where the command spells it out.
     text: Option<&'a Spelled<'a>>,
+    /// The `find` whose paths it lists.
+    search: Option<&'a find::Search<'a>>,
 }
 
 impl<'a> Stream<'a> {
@@ -225,7 +227,7 @@ impl<'a> Walk<'a> {
             input = Stream {
                 taint,
                 pipe,
-                text: output.text,
+                ..output
             };
         }
         self.concurrency.piped = was_piped;
@@ -259,7 +261,7 @@ impl<'a> Walk<'a> {
             let fed = Stream {
                 taint: output.taint | stdin.taint,
                 pipe: stdin.pipe.or(Some(self.judge.locate(command.span))),
-                text: None,
+                ..Stream::default()
             };
             for sink in self.sinks.split_off(sinks) {
                 output.taint |= self.substitution(sink, fed, command.span);
@@ -289,8 +291,8 @@ impl<'a> Walk<'a> {
                 let is_heredoc = redirect.operator == Operator::Heredoc;
                 Stream {
                     taint: text.taint(),
-                    pipe: None,
                     text: Some(self.spelled(self.arena.alloc([text]), is_heredoc)),
+                    ..Stream::default()
                 }
             }
             operator => {

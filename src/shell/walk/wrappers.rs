@@ -58,7 +58,7 @@ impl<'a> Walk<'a> {
     /// If `call` runs another command, follows it and returns its output.
     pub(super) fn wrapper(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Option<Stream<'a>> {
         if call.name == "find" {
-            return Some(self.find(call, stdin).into());
+            return Some(self.find(call, stdin));
         }
         let syntax = syntax(call.name)?;
         let (options, rest) = syntax.split(call.args);
@@ -146,7 +146,14 @@ impl<'a> Walk<'a> {
         if placeholder.is_none() {
             argv.push(item);
         }
-        self.inner(argv.into_bump_slice(), Stream::default(), call.span)
+        let follow = |walk: &mut Self, argv| walk.inner(argv, Stream::default(), call.span);
+        let Some(search) = stdin.search else {
+            return follow(self, argv.into_bump_slice());
+        };
+        let place = argv
+            .iter()
+            .position(|arg| std::ptr::eq(arg.text, item.text));
+        self.on_found(search, argv, place, call.span, follow)
     }
 
     /// Copies `argv`, with `item` for an argument that is `placeholder`, and an unknown value for
