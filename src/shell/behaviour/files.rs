@@ -20,10 +20,13 @@ const fn lister(short: &'static str, long: &'static str) -> Usage {
 
 /// A program whose first operand is a pattern, unless an option gives that.
 const fn searcher(short: &'static str, long: &'static str) -> Usage {
-    Usage::new(short, long, &[Text, Read])
-        .modes(&[("e f regexp file", &[Read])])
-        .options(&[("f file", Read), ("exclude-from ignore-file", Inspect)])
-        .or_here()
+    Usage::of(
+        Syntax::new(short, long).switches("binary ignore"),
+        &[Text, Read],
+    )
+    .modes(&[("e f regexp file", &[Read])])
+    .options(&[("f file", Read), ("exclude-from ignore-file", Inspect)])
+    .or_here()
 }
 
 #[rustfmt::skip]
@@ -36,7 +39,12 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
         "head" => &const { viewer("cn", "bytes lines") },
         "tail" => &const { viewer("cns", "bytes lines pid sleep-interval") },
         "tac" => &const { viewer("s", "separator") },
-        "nl" => &const { viewer("bdfhilnsvw", "body-numbering number-format number-separator number-width starting-line-number") },
+        "nl" => &const {
+            viewer(
+                "bdfhilnsvw",
+                "body-numbering number-format number-separator number-width starting-line-number",
+            )
+        },
         "wc" => &const { viewer("", "files0-from").options(&[("files0-from", Read)]) },
         "cut" => &const { viewer("bcdf", "bytes characters delimiter fields output-delimiter") },
         "paste" => &const { viewer("d", "delimiters") },
@@ -47,19 +55,38 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
         "pr" => &const { viewer("hlowW", "header length indent width") },
         "strings" => &const { viewer("entT", "bytes encoding radix target") },
         "od" => &const { viewer("AjNSt", "address-radix skip-bytes read-bytes format endian") },
-        "hexdump" | "hd" => &const { viewer("efns", "format format-file length skip").options(&[("f format-file", Read)]) },
-        "xxd" => &const { Usage::of(Syntax::single_dash("c cols g groupsize l len n name o s seek R"), &[Read, Write]).safe() },
-        "base64" | "base32" | "basenc" => &const { viewer("bow", "wrap input output").options(&[("input", Read), ("o output", Write)]) },
-        "iconv" => &const { viewer("fot", "from-code to-code output").options(&[("o output", Write)]) },
+        "hexdump" | "hd" => &const {
+            viewer("efns", "format format-file length skip").options(&[("f format-file", Read)])
+        },
+        "xxd" => &const {
+            Usage::of(
+                Syntax::single_dash("c cols g groupsize l len n name o s seek R"),
+                &[Read, Write],
+            )
+                .safe()
+        },
+        "base64" | "base32" | "basenc" => &const {
+            viewer("bow", "wrap input output").options(&[("input", Read), ("o output", Write)])
+        },
+        "iconv" => &const {
+            viewer("fot", "from-code to-code output").options(&[("o output", Write)])
+        },
         "sort" => &const {
-            viewer("kotST", "key output field-separator buffer-size temporary-directory files0-from compress-program parallel")
+            viewer(
+                "kotST",
+                "key output field-separator buffer-size temporary-directory files0-from \
+                 compress-program parallel",
+            )
                 .options(&[("o output", Write), ("files0-from", Read)])
                 .safe_unless("compress-program T temporary-directory")
         },
         "shuf" => &const {
-            viewer("ino", "input-range head-count output").modes(&[("e echo", &[Text])]).options(&[("o output", Write)])
+            viewer("ino", "input-range head-count output").modes(&[("e echo", &[Text])])
+                .options(&[("o output", Write)])
         },
-        "uniq" => &const { Usage::new("fsw", "skip-fields skip-chars check-chars", &[Read, Write]).safe() },
+        "uniq" => &const {
+            Usage::new("fsw", "skip-fields skip-chars check-chars", &[Read, Write]).safe()
+        },
         "cmp" => &const { Usage::new("in", "ignore-initial bytes", &[Read, Read, Text]).safe() },
         "diff" => &const { DIFF.safe() },
         "diff3" | "sdiff" | "colordiff" | "zdiff" | "delta" | "difft" => &DIFF,
@@ -67,57 +94,93 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
             Usage::of(PAGER, &[Parsed(paged)]).options(&[("o O log-file", Log)]).safe_if(only_pages)
         },
         "bat" | "batcat" => &const {
-            viewer("Hlmr", "language line-range highlight-line style theme color paging pager tabs wrap").safe_if(is_plain_bat)
+            viewer(
+                "Hlmr",
+                "language line-range highlight-line style theme color paging pager tabs wrap",
+            )
+                .safe_if(is_plain_bat)
         },
         "nm" | "objdump" | "ldd" | "look" | "zstdcat" | "lz4cat" | "xmllint" | "pdfinfo"
-        | "pygmentize" | "highlight" | "glow" | "view" | "hexyl" | "pv" | "xclip" | "open" | "xdg-open" | "csvlook" => &const { Usage::new("", "", &[Read]) },
+        | "pygmentize" | "highlight" | "glow" | "view" | "hexyl" | "pv" | "xclip" | "open"
+        | "xdg-open" | "csvlook" => &const {
+            Usage::new("", "", &[Read])
+        },
         "diffstat" => &const { viewer("opw", "").options(&[("o", Write)]) },
-        "pdftotext" => &const { Usage::of(Syntax::single_dash("f l r x y W H enc"), &[Read, Write]) },
+        "pdftotext" => &const {
+            Usage::of(Syntax::single_dash("f l r x y W H enc"), &[Read, Write])
+        },
 
         "grep" | "egrep" | "fgrep" => &const { GREP.safe() },
         "zgrep" | "zegrep" | "zfgrep" | "bzgrep" | "xzgrep" | "ugrep" => &GREP,
         "rg" => &const {
-            searcher("ABCdEefgjMmrTt", "regexp file after-context before-context context max-count glob iglob type type-not \
-                replace max-depth color colors sort sortr max-columns max-filesize threads encoding engine type-add \
-                type-clear ignore-file pre pre-glob context-separator path-separator hostname-bin")
+            searcher(
+                "ABCdEefgjMmrTt",
+                "regexp file after-context before-context context max-count glob iglob type \
+                 type-not replace max-depth color colors sort sortr max-columns max-filesize \
+                 threads encoding engine type-add type-clear ignore-file pre pre-glob \
+                 context-separator path-separator hostname-bin",
+            )
                 .modes(&[("files", &[Inspect]), ("e f regexp file", &[Read])])
                 .recursive()
                 .safe_unless("pre hostname-bin")
         },
         "ag" | "ack" => &const {
-            Usage::new("ABCGgm", "ignore ignore-dir depth pager", &[Text, Read]).recursive().or_here().safe_unless("pager output ackrc")
+            Usage::new("ABCGgm", "ignore ignore-dir depth pager", &[Text, Read]).recursive()
+                .or_here().safe_unless("pager output ackrc")
         },
         "sed" | "gsed" => &const { Usage::read_by(sed::describe).safe_if(sed::only_reads) },
-        "awk" | "gawk" | "mawk" | "nawk" => &const { Usage::read_by(awk::describe).safe_if(awk::only_reads) },
+        "awk" | "gawk" | "mawk" | "nawk" => &const {
+            Usage::read_by(awk::describe).safe_if(awk::only_reads)
+        },
         "jq" | "gojq" | "jaq" => &const {
-            Usage::of(Syntax::new("L", "arg argjson slurpfile rawfile argfile indent").switches("slurp"), &[Text, Read])
+            Usage::of(
+                Syntax::new("L", "arg argjson slurpfile rawfile argfile indent").switches("slurp"),
+                &[Text, Read],
+            )
                 .modes(&[("f from-file", &[Read])])
-                .options(&[("arg argjson", Then(&Text)), ("slurpfile rawfile argfile", Then(&Read))])
+                .options(&[
+                    ("arg argjson", Then(&Text)),
+                    ("slurpfile rawfile argfile", Then(&Read)),
+                ])
                 .safe_if(|call| call.name != "jaq")
         },
         "yq" => &const { Usage::read_by(yq).safe_if(is_plain_yq) },
 
         "ls" | "dir" | "vdir" | "exa" | "eza" | "lsd" => &const {
-            lister("I", "ignore hide sort time-style format width block-size level").recursive_with("R recursive").or_here()
+            lister("I", "ignore hide sort time-style format width block-size level")
+                .recursive_with("R recursive").or_here()
         },
         "tree" => &const {
-            lister("HILPTo", "filelimit charset sort timefmt").options(&[("o", Write)]).recursive().or_here().safe_if(is_plain_tree)
+            lister("HILPTo", "filelimit charset sort timefmt").options(&[("o", Write)]).recursive()
+                .or_here().safe_if(is_plain_tree)
         },
         "du" => &const {
             lister("BdtX", "block-size max-depth threshold exclude exclude-from files0-from")
                 .options(&[("files0-from", Read)]).recursive().or_here()
         },
         "fd" | "fdfind" => &const {
-            Usage::new("deEjSt", "max-depth min-depth extension exclude type size changed-within changed-before", &[Text, Inspect])
-                .modes(&[("x X exec exec-batch", &[Text])]).recursive().or_here().safe_unless("x X exec exec-batch")
+            Usage::new(
+                "deEjSt",
+                "max-depth min-depth extension exclude type size changed-within changed-before",
+                &[Text, Inspect],
+            )
+                .modes(&[("x X exec exec-batch", &[Text])]).recursive().or_here()
+                .safe_unless("x X exec exec-batch")
         },
         "stat" => &const { lister("c", "format printf") },
         "df" => &const { lister("Btx", "block-size type exclude-type") },
-        "file" => &const { lister("efFmP", "files-from magic-file").options(&[("f files-from", Read)]).safe_unless("C compile") },
-        "realpath" | "readlink" | "lsattr" | "getfacl" | "namei" => &const { lister("", "relative-to relative-base") },
+        "file" => &const {
+            lister("efFmP", "files-from magic-file").options(&[("f files-from", Read)])
+                .safe_unless("C compile")
+        },
+        "realpath" | "readlink" | "lsattr" | "getfacl" | "namei" => &const {
+            lister("", "relative-to relative-base")
+        },
         "test" | "[" => &const { Usage::read_by(test).safe_if(is_plain_test) },
 
-        "cp" | "mv" | "ln" | "link" | "install" | "rsync" | "scp" => &const { Usage::read_by(transfer::describe) },
+        "cp" | "mv" | "ln" | "link" | "install" | "rsync" | "scp" => &const {
+            Usage::read_by(transfer::describe)
+        },
         "rm" => &const { Usage::new("", "", &[Delete]).recursive_with("r R recursive") },
         "unlink" => &const { Usage::new("", "", &[Delete]) },
         "rimraf" => &const { Usage::new("", "", &[Delete]).recursive() },
@@ -132,25 +195,54 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
         "dd" => &const { Usage::new("", "", &[Parsed(dd_operand)]) },
         // A mode such as `-x` looks like an option, and leaves every operand a file.
         "chmod" | "chown" | "chgrp" | "chattr" => &const {
-            Usage::new("", "reference from", &[Text, Write]).modes(&[("reference r w x X s t i", &[Write])]).recursive_with("R recursive")
+            Usage::new("", "reference from", &[Text, Write])
+                .modes(&[("reference r w x X s t i", &[Write])]).recursive_with("R recursive")
         },
-        "setfacl" => &const { Usage::new("mMxX", "modify remove set", &[Write]).recursive_with("R recursive") },
-        "split" => &const { Usage::new("abClnt", "suffix-length bytes line-bytes lines number separator", &[Read, Write]) },
-        "csplit" => &const { Usage::new("bfn", "prefix suffix-format digits", &[Read, Text]).options(&[("f prefix", Write)]) },
+        "setfacl" => &const {
+            Usage::new("mMxX", "modify remove set", &[Write]).recursive_with("R recursive")
+        },
+        "split" => &const {
+            Usage::new(
+                "abClnt",
+                "suffix-length bytes line-bytes lines number separator",
+                &[Read, Write],
+            )
+        },
+        "csplit" => &const {
+            Usage::new("bfn", "prefix suffix-format digits", &[Read, Text])
+                .options(&[("f prefix", Write)])
+        },
         "patch" => &const {
-            Usage::new("BdDFiopruVYz", "directory input output strip reject-file fuzz suffix", &[Edit, Read])
+            Usage::new(
+                "BdDFiopruVYz",
+                "directory input output strip reject-file fuzz suffix",
+                &[Edit, Read],
+            )
                 .modes(&[("dry-run o output", &[Read])])
-                .options(&[("i input", Read), ("o output d directory", Write), ("r reject-file", Log)])
+                .options(&[
+                    ("i input", Read),
+                    ("o output d directory", Write),
+                    ("r reject-file", Log),
+                ])
         },
         "dos2unix" | "unix2dos" => &const { Usage::new("c", "", &[Edit]) },
-        "vi" | "vim" | "nvim" | "ex" | "vimdiff" => &const { Usage::new("ciSTuUwW", "cmd", &[Parsed(edited)]) },
-        "ed" | "nano" | "pico" | "emacs" | "micro" | "hx" | "code" | "gedit" | "sudoedit" => &const { Usage::new("p", "eval", &[Parsed(edited)]) },
+        "vi" | "vim" | "nvim" | "ex" | "vimdiff" => &const {
+            Usage::new("ciSTuUwW", "cmd", &[Parsed(edited)])
+        },
+        "ed" | "nano" | "pico" | "emacs" | "micro" | "hx" | "code" | "gedit"
+        | "sudoedit" => &const {
+            Usage::new("p", "eval", &[Parsed(edited)])
+        },
         "perl" | "ruby" => &const {
-            Usage::of(Syntax::new("eEI", "").attached("CdDFimMrxV"), &[Text]).modes(&[("i", &[Edit]), ("n p", &[Read])])
+            Usage::of(Syntax::new("eEI", "").attached("CdDFimMrxV"), &[Text])
+                .modes(&[("i", &[Edit]), ("n p", &[Read])])
         },
 
-        "tar" | "gtar" | "bsdtar" => &const { Usage::read_by(archives::tar).safe_if(archives::only_lists) },
-        "gzip" | "gunzip" | "pigz" | "bzip2" | "bunzip2" | "xz" | "unxz" | "zstd" | "unzstd" => &const {
+        "tar" | "gtar" | "bsdtar" => &const {
+            Usage::read_by(archives::tar).safe_if(archives::only_lists)
+        },
+        "gzip" | "gunzip" | "pigz" | "bzip2" | "bunzip2" | "xz" | "unxz" | "zstd"
+        | "unzstd" => &const {
             Usage::read_by(archives::compress).safe_if(archives::only_prints)
         },
         "zip" => &const {
@@ -161,24 +253,34 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
         "7z" | "7za" | "7zz" => &const { Usage::read_by(archives::seven_zip) },
 
         "openssl" => &const {
-            Usage::of(Syntax::single_dash("in out key inkey keyout signkey cert CA CAkey CAfile config kfile connect proxy"), &[Text])
+            Usage::of(
+                Syntax::single_dash("in out key inkey keyout signkey cert CA CAkey CAfile config \
+                 kfile connect proxy"),
+                &[Text],
+            )
                 .options(&[
                     ("in", Read), ("out keyout", Write), ("connect proxy", Host),
                     ("key inkey signkey cert CA CAkey CAfile config kfile", Inspect),
                 ])
         },
         "gpg" | "gpg2" | "age" => &const {
-            Usage::new("oru", "output recipient local-user passphrase homedir keyserver", &[Read]).options(&[("o output", Write)])
+            Usage::new("oru", "output recipient local-user passphrase homedir keyserver", &[Read])
+                .options(&[("o output", Write)])
         },
         "ssh-keygen" => &const {
             Usage::new("abCEfFImNnOPRstVz", "", &[Text]).options(&[("f", Edit)])
         },
         "ssh-add" => &const { Usage::new("Et", "", &[Inspect]) },
         "sqlite3" | "duckdb" => &const {
-            Usage::of(Syntax::single_dash("cmd c init separator newline nullvalue vfs"), &[Parsed(database), Text])
+            Usage::of(
+                Syntax::single_dash("cmd c init separator newline nullvalue vfs"),
+                &[Parsed(database), Text],
+            )
                 .modes(&[("readonly", &[Read, Text])]).options(&[("init", Read)])
         },
-        "cc" | "gcc" | "g++" | "clang" | "clang++" | "rustc" => &const { Usage::new("DILlox", "", &[]).options(&[("o", Write)]) },
+        "cc" | "gcc" | "g++" | "clang" | "clang++" | "rustc" => &const {
+            Usage::new("DILlox", "", &[]).options(&[("o", Write)])
+        },
         "git" => &const { Usage::read_by(git::describe).safe_if(git::only_reads) },
         _ => return None,
     })

@@ -71,19 +71,33 @@ fn usage(subcommand: &str) -> Option<&'static Usage> {
         "add" | "stage" => &const { Usage::new("", "chmod", &[Inspect]).recursive() },
         "hash-object" => &const { Usage::new("t", "path", &[Inspect]) },
         "commit" => &const {
-            Usage::new("cCFmt", "file message author date fixup squash", &[Inspect]).options(&[("F file", Read)])
+            Usage::new("cCFmt", "file message author date fixup squash", &[Inspect])
+                .options(&[("F file", Read)])
         },
-        "apply" | "am" => &const { Usage::new("Cp", "directory exclude include whitespace", &[Read]) },
-        "format-patch" => &const { Usage::new("o", "output output-directory", &[]).options(&[("o output output-directory", Write)]) },
-        "rm" => &const { Usage::new("", "", &[Vacate]).modes(&[("n dry-run cached", &[Text])]).recursive_with("r") },
+        "apply" | "am" => &const {
+            Usage::new("Cp", "directory exclude include whitespace", &[Read])
+        },
+        "format-patch" => &const {
+            Usage::new("o", "output output-directory", &[])
+                .options(&[("o output output-directory", Write)])
+        },
+        "rm" => &const {
+            Usage::new("", "", &[Vacate]).modes(&[("n dry-run cached", &[Text])])
+                .recursive_with("r")
+        },
         // The rules for Git say what this loses.
-        "clean" => &const { Usage::new("e", "exclude", &[Vacate]).modes(&[("n dry-run", &[Text])]).recursive() },
+        "clean" => &const {
+            Usage::new("e", "exclude", &[Vacate]).modes(&[("n dry-run", &[Text])]).recursive()
+        },
         "init" => &const { Usage::new("b", "initial-branch template", &[Write]) },
         "config" => &const { Usage::of(CONFIG, &[]).options(&[("f file", Read)]) },
         "push" | "fetch" | "pull" | "ls-remote" => &const {
-            Usage::new("josX", "repo depth push-option", &[Parsed(repository), Text]).options(&[("repo", Parsed(repository))])
+            Usage::new("josX", "repo depth push-option", &[Parsed(repository), Text])
+                .options(&[("repo", Parsed(repository))])
         },
-        "submodule" => &const { Usage::new("b", "branch name depth", &[Text, Parsed(repository), Text]) },
+        "submodule" => &const {
+            Usage::new("b", "branch name depth", &[Text, Parsed(repository), Text])
+        },
         _ => return None,
     })
 }

@@ -11,12 +11,12 @@ pub const CURL: Syntax = Syntax::new(
     "AbcCdDeEFHKmoPQrtTuUwxXyYz",
     "output data data-raw data-binary data-urlencode data-ascii header user user-agent write-out \
      request url json form form-string upload-file output-dir max-time connect-timeout retry \
-     retry-delay retry-max-time referer cookie cookie-jar dump-header config cert key cacert capath \
-     cert-type key-type pass pubkey netrc-file proxy preproxy proxy-user proxy-header noproxy \
+     retry-delay retry-max-time referer cookie cookie-jar dump-header config cert key cacert \
+     capath cert-type key-type pubkey netrc-file proxy preproxy proxy-user proxy-header noproxy \
      socks4 socks4a socks5 socks5-hostname resolve connect-to doh-url range continue-at limit-rate \
      max-redirs max-filesize oauth2-bearer aws-sigv4 unix-socket interface trace trace-ascii \
      stderr url-query variable proto proto-redir ciphers tls-max time-cond speed-limit speed-time \
-     keepalive-time mail-from mail-rcpt quote etag-save etag-compare request-target",
+     keepalive-time mail-from mail-rcpt quote etag-save etag-compare request-target pass",
 )
 .switches("head netrc");
 

@@ -15,43 +15,82 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
         "wget" => &const { Usage::read_by(http::wget) },
         "http" | "https" | "xh" | "xhs" => &const { Usage::read_by(http::httpie) },
         "nc" | "ncat" | "netcat" | "nc.traditional" | "nc.openbsd" => &const {
-            Usage::new("ceGgIiMmOoPpqsTVWwXx", "exec sh-exec proxy proxy-type wait output source-port", &[Host, Text])
-                .modes(&[("l listen U unixsock", &[Text])]).options(&[("x proxy", Host), ("o output", Write)])
+            Usage::new(
+                "ceGgIiMmOoPpqsTVWwXx",
+                "exec sh-exec proxy proxy-type wait output source-port",
+                &[Host, Text],
+            )
+                .modes(&[("l listen U unixsock", &[Text])])
+                .options(&[("x proxy", Host), ("o output", Write)])
         },
         "socat" => &const { Usage::new("bLtTW", "", &[Parsed(socat_address)]) },
         "telnet" => &const { Usage::new("belnSX", "", &[Host, Text]) },
         "sftp" => &const {
-            Usage::new("BbcDFiJloPRSsX", "", &[Host, Write]).options(&[("b", Read), ("i F", Inspect), ("J", Host)])
+            Usage::new("BbcDFiJloPRSsX", "", &[Host, Write])
+                .options(&[("b", Read), ("i F", Inspect), ("J", Host)])
         },
-        "ftp" | "tftp" | "lftp" | "ncftp" => &const { Usage::new("cefoPu", "", &[Host, Text]).options(&[("o", Write)]) },
-        "ssh-copy-id" | "mosh" => &const { Usage::new("Fiop", "", &[Host, Text]).options(&[("i F", Inspect)]) },
+        "ftp" | "tftp" | "lftp" | "ncftp" => &const {
+            Usage::new("cefoPu", "", &[Host, Text]).options(&[("o", Write)])
+        },
+        "ssh-copy-id" | "mosh" => &const {
+            Usage::new("Fiop", "", &[Host, Text]).options(&[("i F", Inspect)])
+        },
         "ssh-keyscan" => &const { Usage::new("fptT", "", &[Host]) },
         "ping" | "ping6" => &const { Usage::new("cFiIlmMpQsStTwW", "", &[Host]) },
-        "traceroute" | "traceroute6" | "tracepath" | "mtr" => &const { Usage::new("cfimpqsw", "", &[Host, Text]) },
-        "dig" | "drill" => &const { Usage::new("bcfkpqtxy", "", &[Parsed(dig_operand)]).options(&[("f", Read), ("q x", Host)]) },
+        "traceroute" | "traceroute6" | "tracepath" | "mtr" => &const {
+            Usage::new("cfimpqsw", "", &[Host, Text])
+        },
+        "dig" | "drill" => &const {
+            Usage::new("bcfkpqtxy", "", &[Parsed(dig_operand)])
+                .options(&[("f", Read), ("q x", Host)])
+        },
         "host" => &const { Usage::new("cNRtW", "", &[Host]) },
         "nslookup" => &const { Usage::of(Syntax::single_dash(""), &[Host]) },
         "whois" => &const { Usage::new("hp", "host port", &[Host]).options(&[("h host", Host)]) },
 
         "psql" | "pg_restore" | "pgcli" | "pg_isready" | "createdb" | "dropdb" => &const {
-            POSTGRES.options(&[("h host", Host), ("d dbname", Parsed(connection)), ("f file", Read), ("o output", Write)])
+            POSTGRES
+                .options(&[
+                    ("h host", Host),
+                    ("d dbname", Parsed(connection)),
+                    ("f file", Read),
+                    ("o output", Write),
+                ])
         },
-        "pg_dump" | "pg_dumpall" => &const { POSTGRES.options(&[("h host", Host), ("d dbname", Parsed(connection)), ("f file", Write)]) },
+        "pg_dump" | "pg_dumpall" => &const {
+            POSTGRES
+                .options(&[("h host", Host), ("d dbname", Parsed(connection)), ("f file", Write)])
+        },
         "mysql" | "mariadb" | "mysqldump" | "mariadb-dump" | "mysqladmin" | "mycli" => &const {
-            Usage::of(Syntax::new("DehPSu", "host user port database execute result-file defaults-file").attached("p"), &[])
+            Usage::of(
+                Syntax::new("DehPSu",
+                "host user port database execute result-file defaults-file",
+            )
+                .attached("p"), &[])
                 .options(&[("h host", Host), ("result-file", Write), ("defaults-file", Inspect)])
         },
-        "redis-cli" | "valkey-cli" => &const { Usage::new("ahnpsu", "", &[]).options(&[("h u", Host)]) },
-        "mongo" | "mongosh" | "mongodump" | "mongorestore" | "mongoexport" | "mongoimport" => &const {
+        "redis-cli" | "valkey-cli" => &const {
+            Usage::new("ahnpsu", "", &[]).options(&[("h u", Host)])
+        },
+        "mongo" | "mongosh" | "mongodump" | "mongorestore" | "mongoexport"
+        | "mongoimport" => &const {
             Usage::new("cdfhopu", "host uri eval file out", &[Parsed(connection)])
                 .options(&[("h host uri", Host), ("file", Read), ("o out", Write)])
         },
-        "clickhouse-client" => &const { Usage::new("hq", "host query", &[]).options(&[("h host", Host)]) },
+        "clickhouse-client" => &const {
+            Usage::new("hq", "host query", &[]).options(&[("h host", Host)])
+        },
 
-        "aws" | "gsutil" | "gcloud" | "docker" | "podman" | "kubectl" | "oc" => &const { Usage::read_by(transfer::describe_client) },
+        "aws" | "gsutil" | "gcloud" | "docker" | "podman" | "kubectl" | "oc" => &const {
+            Usage::read_by(transfer::describe_client)
+        },
         "gh" => &const { Usage::read_by(github) },
-        "npm" | "npx" | "pnpm" | "yarn" | "bun" | "uv" | "pipx" | "poetry" | "conda" | "cargo" | "gem" | "twine" | "helm"
-        | "svn" | "hg" | "aria2c" | "lynx" | "w3m" | "ab" | "wrk" | "websocat" | "wscat" | "yt-dlp" => &const { Usage::read_by(urls) },
+        "npm" | "npx" | "pnpm" | "yarn" | "bun" | "uv" | "pipx" | "poetry" | "conda" | "cargo"
+        | "gem" | "twine" | "helm"
+        | "svn" | "hg" | "aria2c" | "lynx" | "w3m" | "ab" | "wrk" | "websocat" | "wscat"
+        | "yt-dlp" => &const {
+            Usage::read_by(urls)
+        },
         _ if is_versioned(program, "pip") => &const { Usage::read_by(pip) },
         _ => return None,
     })

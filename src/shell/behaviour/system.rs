@@ -14,18 +14,22 @@ const fn safe_if(test: fn(&Call<'_>) -> bool) -> Usage {
 #[rustfmt::skip]
 pub fn usage(program: &str) -> Option<&'static Usage> {
     Some(match program {
-        "cd" | "pushd" | "popd" | "dirs" | "pwd" | "echo" | "true" | "false" | ":" | "exit" | "return"
+        "cd" | "pushd" | "popd" | "dirs" | "pwd" | "echo" | "true" | "false" | ":" | "exit"
+        | "return"
         | "break" | "continue" | "shift" | "sleep" | "type" | "which" | "whereis" | "basename"
         | "dirname" | "seq" | "expr" | "tr" | "yes" | "whoami" | "id" | "groups" | "logname" | "who"
-        | "users" | "uname" | "arch" | "nproc" | "uptime" | "free" | "ps" | "pgrep" | "pidof" | "pstree"
-        | "printenv" | "locale" | "getconf" | "tty" | "cal" | "factor" | "numfmt" | "lscpu" | "lsblk"
+        | "users" | "uname" | "arch" | "nproc" | "uptime" | "free" | "ps" | "pgrep" | "pidof"
+        | "pstree"
+        | "printenv" | "locale" | "getconf" | "tty" | "cal" | "factor" | "numfmt" | "lscpu"
+        | "lsblk"
         | "lsb_release" | "sw_vers" | "vmstat" => &const { Usage::new("", "", &[]).safe() },
         "printf" => &const { safe_if(only_prints) },
         "read" => &const { safe_if(reads_plain_variables) },
         "export" | "unset" => &const { safe_if(|call| call.args.iter().all(is_plain_variable)) },
         "set" => &const { safe_if(|call| call.args.iter().all(is_plain_setting)) },
         "date" => &const {
-            Usage::of(DATE, &[Text]).options(&[("f file", Read), ("r reference", Inspect)]).safe_if(only_shows_date)
+            Usage::of(DATE, &[Text]).options(&[("f file", Read), ("r reference", Inspect)])
+                .safe_if(only_shows_date)
         },
         "hostname" => &const {
             safe_if(|call| call.args.iter().all(|arg| matches!(arg.text, "-s" | "--short" | "-I")))

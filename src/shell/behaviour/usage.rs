@@ -189,9 +189,12 @@ impl Usage {
             Safety::Unless(names) => is_fixed() && !has_any(self.syntax, call.args, names),
             Safety::If(test) => test(call),
         };
-        // One argument that varies may become several, as in `uniq *.txt`.
-        let may_shift =
-            !self.operands.iter().all(|role| role.is_harmless()) && call.args.iter().any(varies);
+        // One argument that varies may become several, as in `uniq *.txt`. Some programs also take
+        // an option after an operand for their output file, as in `xxd file -p`.
+        let is_dashed = |arg: &Arg<'_>| arg.text.len() > 1 && arg.text.starts_with('-');
+        let may_shift = !self.operands.iter().all(|role| role.is_harmless())
+            && (call.args.iter().any(varies)
+                || self.syntax.split(call.args).1.iter().any(is_dashed));
         let mut changes = Changes(false);
         self.describe(call, &mut changes);
         has_safe_options && !may_shift && !changes.0

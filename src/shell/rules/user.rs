@@ -5,17 +5,8 @@ use regex::Regex;
 use super::Rule;
 use crate::shell::UserRule;
 use crate::shell::judge::Judge;
+use crate::shell::path;
 use crate::shell::value::{Arg, Call};
-
-/// Where a program may be, if the allow-list gives only its name.
-const TRUSTED: [&str; 6] = [
-    "",
-    "/bin/",
-    "/sbin/",
-    "/usr/bin/",
-    "/usr/sbin/",
-    "/usr/local/bin/",
-];
 
 /// A [`UserRule`]'s conditions, compiled.
 #[derive(Debug)]
@@ -104,7 +95,7 @@ pub fn check_allowed(judge: &mut Judge<'_>, call: &Call<'_>) {
 fn allows(entry: &[String], program: Arg<'_>, args: &[Arg<'_>]) -> bool {
     entry.split_first().is_some_and(|(name, words)| {
         let directory = program.text.strip_suffix(name.as_str());
-        directory.is_some_and(|directory| TRUSTED.contains(&directory))
+        directory.is_some_and(path::holds_system_programs)
             && args.len() >= words.len()
             && words.iter().zip(args).all(|(word, arg)| word == arg.text)
     })
