@@ -189,9 +189,12 @@ impl Usage {
             Safety::Unless(names) => is_fixed() && !has_any(self.syntax, call.args, names),
             Safety::If(test) => test(call),
         };
-        // One argument that varies may become several, as in `uniq *.txt`.
-        let may_shift =
-            !self.operands.iter().all(|role| role.is_harmless()) && call.args.iter().any(varies);
+        // One argument that varies may become several, as in `uniq *.txt`. Some programs also take
+        // an option after an operand for their output file, as in `xxd file -p`.
+        let is_dashed = |arg: &Arg<'_>| arg.text.len() > 1 && arg.text.starts_with('-');
+        let may_shift = !self.operands.iter().all(|role| role.is_harmless())
+            && (call.args.iter().any(varies)
+                || self.syntax.split(call.args).1.iter().any(is_dashed));
         let mut changes = Changes(false);
         self.describe(call, &mut changes);
         has_safe_options && !may_shift && !changes.0
@@ -298,7 +301,7 @@ impl<'l, 'a> Teller<'l, 'a> {
                 keeps_content: matches!(role, Role::Inspect),
                 is_indirect: self.is_indirect || matches!(role, Role::Log),
                 is_recoverable: matches!(role, Role::Vacate),
-                ..Access::new(action, self.under(self.directory, arg))
+                ..Access::new(action, self.located(arg))
             });
         }
     }
@@ -320,12 +323,14 @@ impl<'l, 'a> Teller<'l, 'a> {
         if directory.text.is_empty() {
             return;
         }
-        let text = self.under(self.directory, directory).text;
+        let text = self.located(directory).text;
         let is_short = text.len() <= path::MAX_DIRECTORY;
         self.directory = if is_short { text } else { UNKNOWN };
     }
 
-    fn under(&self, directory: &'a str, path: Arg<'a>) -> Arg<'a> {
+    /// `path` as seen from the working directory of the call.
+    pub fn located(&self, path: Arg<'a>) -> Arg<'a> {
+        let directory = self.directory;
         if directory.is_empty() || path.text.is_empty() || path.text.starts_with(['/', '\0']) {
             return path;
         }
