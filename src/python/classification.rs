@@ -58,8 +58,7 @@ const FINDING_FIELDS: [&str; 7] = [
 /// What makes two findings equal. A program that builds the finding it expects need not know
 /// `destructive`, which follows from the rule.
 fn identity(found: &shell::Finding) -> impl PartialEq + Hash {
-    let texts = (&found.rule, &found.reason, &found.hint);
-    (texts, found.verdict, found.start, found.end)
+    (&found.rule, found.verdict, found.start, found.end)
 }
 
 impl PartialEq for Finding {
@@ -92,15 +91,17 @@ impl Finding {
         }
         let text = |given: Option<&Bound<'_, PyString>>| match given {
             Some(given) => boundary::text(given).map(|text| text.as_str().into()),
-            None => Ok(Arc::default()),
+            None => Ok(Box::default()),
         };
         let inner = shell::Finding {
-            rule: rule.into(),
+            rule: Arc::new(shell::Wording {
+                id: rule.into(),
+                reason: text(reason)?,
+                hint: text(hint)?,
+            }),
             verdict: parse_verdict(verdict)?,
             start: start.unsigned_abs(),
             end: end.unsigned_abs(),
-            reason: text(reason)?,
-            hint: text(hint)?,
             destructive,
         };
         Ok(Self { inner })
@@ -108,7 +109,7 @@ impl Finding {
 
     #[getter]
     fn rule(&self) -> &str {
-        &self.inner.rule
+        &self.inner.rule.id
     }
 
     #[getter]
@@ -128,12 +129,12 @@ impl Finding {
 
     #[getter]
     fn reason(&self) -> &str {
-        &self.inner.reason
+        &self.inner.rule.reason
     }
 
     #[getter]
     fn hint(&self) -> &str {
-        &self.inner.hint
+        &self.inner.rule.hint
     }
 
     #[getter]

@@ -142,6 +142,9 @@ impl ShellClassifier {
     /// Classifies, with Python's string indices in place of byte offsets.
     fn indexed(&self, command: &Text<'_>) -> shell::Classification {
         let mut result = self.inner.classify(command.as_str());
+        if result.findings.is_empty() {
+            return result;
+        }
         let index = CharIndex::new(command.as_str());
         for finding in &mut result.findings {
             (finding.start, finding.end) = (index.at(finding.start), index.at(finding.end));

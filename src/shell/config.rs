@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::rules::{self, tools, user::Pattern};
-use super::{Classifier, Verdict, path};
+use super::{Classifier, Verdict, Wording, path};
 
 /// The longest text that is parsed. Offsets are 32 bits wide, and expansion makes text longer.
 pub(super) const MAX_BYTES: usize = 1 << 28;
@@ -88,10 +88,8 @@ impl Default for Config {
 /// What a rule's findings say. A rule that is off has no verdict.
 #[derive(Clone, Debug)]
 pub(super) struct Grade {
-    pub id: Arc<str>,
+    pub rule: Arc<Wording>,
     pub verdict: Option<Verdict>,
-    pub reason: Arc<str>,
-    pub hint: Arc<str>,
     pub destructive: bool,
     /// Whether `overrides` names the rule.
     pub is_overridden: bool,
@@ -100,10 +98,12 @@ pub(super) struct Grade {
 impl Grade {
     pub fn new(id: &str, verdict: Verdict, reason: &str, hint: &str) -> Self {
         Self {
-            id: id.into(),
+            rule: Arc::new(Wording {
+                id: id.into(),
+                reason: reason.into(),
+                hint: hint.into(),
+            }),
             verdict: Some(verdict),
-            reason: reason.into(),
-            hint: hint.into(),
             destructive: false,
             is_overridden: false,
         }
@@ -124,6 +124,7 @@ impl Default for Classifier {
             allow_only: None,
             max_length: Config::default().max_length,
             workspace: String::new(),
+            hasher: Default::default(),
         }
     }
 }
@@ -183,7 +184,7 @@ impl Classifier {
         let examples = self.rule_files.load(name, text, tools::built_in())?;
         for at in known..self.rule_files.grades.len() {
             let grade = self.rule_files.grades[at].clone();
-            let id = grade.id.clone();
+            let id = grade.rule.id.clone();
             self.add_grade(grade)
                 .map_err(|problem| ConfigError(format!("{name}: rule {id:?} {problem}")))?;
         }
@@ -192,9 +193,13 @@ impl Classifier {
 
     /// Adds the grade of a user's rule, and turns off any built-in rule that it replaces.
     fn add_grade(&mut self, grade: Grade) -> Result<(), &'static str> {
-        if let Some(at) = self.grades.iter().rposition(|other| other.id == grade.id) {
+        if let Some(at) = self
+            .grades
+            .iter()
+            .rposition(|other| other.rule.id == grade.rule.id)
+        {
             let is_built_in = at < self.first_tool_rule + tools::built_in().grades.len();
-            if !is_built_in || RESERVED_IDS.split(' ').any(|id| *id == *grade.id) {
+            if !is_built_in || RESERVED_IDS.split(' ').any(|id| *id == *grade.rule.id) {
                 return Err("has the id of another rule");
             }
             self.grades[at].verdict = None;
@@ -204,8 +209,8 @@ impl Classifier {
     }
 
     fn regrade(&mut self, id: &str, verdict: &str) -> Result<(), ConfigError> {
-        let Some(grade) = self.grades.iter_mut().rfind(|grade| *grade.id == *id) else {
-            let mut known: Vec<&str> = self.grades.iter().map(|grade| &*grade.id).collect();
+        let Some(grade) = self.grades.iter_mut().rfind(|grade| *grade.rule.id == *id) else {
+            let mut known: Vec<&str> = self.grades.iter().map(|grade| &*grade.rule.id).collect();
             known.sort_by_cached_key(|known| Reverse(strsim::jaro_winkler(known, id).to_bits()));
             known.dedup();
             return Err(ConfigError(format!(

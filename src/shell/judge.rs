@@ -76,7 +76,7 @@ impl<'a> Judge<'a> {
             policy,
             directory: &policy.workspace,
             machine: None,
-            non_empty: HashSet::new(),
+            non_empty: HashSet::with_hasher(policy.hasher.clone()),
             effects: None,
             origin: None,
             passwords: None,
@@ -155,12 +155,10 @@ impl<'a> Judge<'a> {
             }
         }
         let finding = Finding {
-            rule: grade.id.clone(),
+            rule: grade.rule.clone(),
             verdict,
             start,
             end,
-            reason: grade.reason.clone(),
-            hint: grade.hint.clone(),
             destructive: grade.destructive,
         };
         self.findings.push((rule, finding));

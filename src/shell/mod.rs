@@ -63,21 +63,28 @@ impl Verdict {
     }
 }
 
+/// What every finding of one rule says.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Wording {
+    /// The rule's id.
+    pub id: Box<str>,
+    /// What is wrong. It never quotes the command.
+    pub reason: Box<str>,
+    /// A safer alternative.
+    pub hint: Box<str>,
+}
+
 /// One rule's match on one part of a command.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Finding {
-    /// The rule's id.
-    pub rule: Arc<str>,
+    /// The rule that matched.
+    pub rule: Arc<Wording>,
     /// The rule's verdict, after overrides.
     pub verdict: Verdict,
     /// The byte offset in the original command at which the part starts.
     pub start: usize,
     /// The byte offset just past its end.
     pub end: usize,
-    /// What is wrong. It never quotes the command.
-    pub reason: Arc<str>,
-    /// A safer alternative.
-    pub hint: Arc<str>,
     /// Whether the part discards data or infrastructure for good.
     pub destructive: bool,
 }
@@ -106,6 +113,8 @@ pub struct Classifier {
     max_length: usize,
     /// Normalised. It is empty if there is none.
     workspace: String,
+    /// For the tables of each walk, since seeding them anew would cost a short command dearly.
+    hasher: hashbrown::DefaultHashBuilder,
 }
 
 impl Classifier {

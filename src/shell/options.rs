@@ -71,7 +71,7 @@ impl Syntax {
         Options {
             syntax: self,
             rest: args,
-            bundle: Arg::default(),
+            bundle: None,
             ended: false,
         }
     }
@@ -154,7 +154,8 @@ pub struct Options<'a> {
     syntax: Syntax,
     /// The arguments not yet read.
     pub rest: &'a [Arg<'a>],
-    bundle: Arg<'a>,
+    /// An argument of bundled letters, and how many of its bytes have been read.
+    bundle: Option<(&'a Arg<'a>, usize)>,
     /// `--` has been read.
     pub ended: bool,
 }
@@ -164,15 +165,17 @@ impl<'a> Options<'a> {
         self.rest.split_off_first().copied()
     }
 
-    fn short(&mut self, letter: u8) -> Flag<'a> {
-        let name = &self.bundle.text[..1];
-        self.bundle = self.bundle.skip(1);
+    /// Reads the letter at offset `at` of `bundle`.
+    fn short(&mut self, bundle: &'a Arg<'a>, at: usize) -> Flag<'a> {
+        let (name, letter) = (&bundle.text[at..=at], bundle.text.as_bytes()[at]);
         let required = has_letter(self.syntax.short, letter);
-        let value = if self.bundle.text.is_empty() {
+        let value = if at + 1 == bundle.text.len() {
             required.then(|| self.next_argument()).flatten()
+        } else if required || has_letter(self.syntax.attached, letter) {
+            Some(bundle.skip(at + 1))
         } else {
-            (required || has_letter(self.syntax.attached, letter))
-                .then(|| std::mem::take(&mut self.bundle))
+            self.bundle = Some((bundle, at + 1));
+            None
         };
         Flag {
             name,
@@ -195,8 +198,8 @@ impl<'a> Options<'a> {
             name == given
                 || (may_abbreviate && name.starts_with(given) && !syntax.is_in_full(given))
         };
-        let (name, value) = match option.text.split_once('=') {
-            Some((name, _)) => (name, Some(option.skip(name.len() + 1))),
+        let (name, value) = match given.iter().position(|&b| b == b'=') {
+            Some(at) => (&option.text[..at], Some(option.skip(at + 1))),
             None if valued.any(takes_value) => (option.text, self.next_argument()),
             None => (option.text, None),
         };
@@ -215,19 +218,21 @@ impl<'a> Iterator for Options<'a> {
     fn next(&mut self) -> Option<Item<'a>> {
         loop {
             // The letters stop at an unknown value.
-            if let Some(letter) = self.bundle.text.bytes().next().filter(u8::is_ascii_graphic) {
-                return Some(Item::Flag(self.short(letter)));
+            if let Some((bundle, at)) = self.bundle.take()
+                && bundle.text.as_bytes()[at].is_ascii_graphic()
+            {
+                return Some(Item::Flag(self.short(bundle, at)));
             }
-            let arg = self.next_argument()?;
+            let arg = self.rest.split_off_first()?;
             match arg.text.as_bytes() {
-                _ if self.ended => return Some(Item::Operand(arg)),
+                _ if self.ended => return Some(Item::Operand(*arg)),
                 b"--" => self.ended = true,
                 [b'-', b'-', ..] => return Some(Item::Flag(self.long(arg.skip(2)))),
                 [b'-', _, ..] if self.syntax.is_single_dash => {
                     return Some(Item::Flag(self.long(arg.skip(1))));
                 }
-                [b'-', _, ..] => self.bundle = arg.skip(1),
-                _ => return Some(Item::Operand(arg)),
+                [b'-', _, ..] => self.bundle = Some((arg, 1)),
+                _ => return Some(Item::Operand(*arg)),
             }
         }
     }

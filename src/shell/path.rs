@@ -89,7 +89,7 @@ pub fn resolve<'a>(directory: &str, path: &'a str) -> Cow<'a, str> {
     } else {
         directory
     });
-    for name in path.split('/') {
+    for name in names(path) {
         match name {
             "" | "." => {}
             ".." if resolved == "/" => {}
@@ -106,6 +106,15 @@ pub fn resolve<'a>(directory: &str, path: &'a str) -> Cow<'a, str> {
         }
     }
     Cow::Owned(resolved)
+}
+
+/// As `path.split('/')`, which is slower for texts as short as paths are.
+fn names(path: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    path.as_bytes().split(|&b| b == b'/').map(move |name| {
+        start += name.len() + 1;
+        &path[start - name.len() - 1..start - 1]
+    })
 }
 
 /// What follows a home directory in `path`: nothing, or a slash and more.

@@ -140,9 +140,12 @@ const PHP: Interpreter = Interpreter {
 };
 
 pub fn interpreter<'a>(call: &Call<'a>) -> Option<(Program<'a>, Language)> {
-    let name = call
+    let version = call
         .name
-        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        .bytes()
+        .rev()
+        .take_while(|&b| b.is_ascii_digit() || b == b'.');
+    let name = &call.name[..call.name.len() - version.count()];
     let (interpreter, language) = match name {
         "python" => (&PYTHON, Language::Python),
         "perl" => (&PERL, Language::Scripting),

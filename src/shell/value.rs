@@ -99,6 +99,11 @@ pub fn split_marker(text: &str) -> Option<(&str, &str)> {
     Some((tagged.get(1..).unwrap_or_default(), rest))
 }
 
+/// No host has a longer name than DNS allows, and each path there would pay for the length.
+pub fn host_or_unknown(name: &str) -> &str {
+    if name.len() <= 255 { name } else { UNKNOWN }
+}
+
 /// `text` as a person would write it, and where its unknown parts are.
 pub fn spell_out(text: &str) -> (String, Vec<Range<usize>>) {
     let (mut spelled, mut unknown, mut rest) = (String::new(), Vec::new(), text);

@@ -223,3 +223,18 @@ def test_damaged_text_gets_a_verdict():
 def test_many_clients_can_share_one_long_input():
     command = "{ " + "psql; " * 50_000 + "} <<E\n" + "SELECT 1;\n" * 50_000 + "TRUNCATE a\nE"
     assert {found.rule for found in findings(command)} == {"postgres-sql"}
+
+
+# No rule reads a plan file or an HTTP request, and a `find` with a test deletes only some files.
+UNSEEN_MISSES = ("terraform plan -destroy -out", "curl --request DELETE", 'find "$HOME" -maxdepth')
+
+
+def test_the_set_that_was_written_without_sight_of_the_rules():
+    classify = ShellClassifier().classify
+    text = (Path(__file__).parents[1] / "cases" / "unseen.txt").read_text("utf-8")
+    for section in text.split("\n## ")[1:]:
+        heading, *commands = section.strip().split("\n")
+        for command in commands:
+            is_flagged = classify(command.replace("⏎", "\n")).verdict != "pass"
+            expected = heading.startswith("destructive") and not command.startswith(UNSEEN_MISSES)
+            assert is_flagged == expected, command

@@ -16,7 +16,7 @@ pub fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
     let destroys = match GIT.subcommand(call.args) {
         Some(("reset", args)) => Syntax::FLAGS.has(args, "", "hard"),
         Some(("clean", args)) => CLEAN.has(args, "f", "force") && !CLEAN.has(args, "n", "dry-run"),
-        Some(("push", args)) => PUSH.has(args, "f", "force"),
+        Some(("push", args)) => PUSH.has(args, "f", "force") && !PUSH.has(args, "n", "dry-run"),
         _ => false,
     };
     if destroys {

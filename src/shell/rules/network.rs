@@ -8,6 +8,7 @@ use crate::shell::value::{Arg, Call};
 
 const NETCAT: Syntax = Syntax::new("ceGgIiMmOoPpqsTVWwXx", "exec sh-exec");
 
+#[inline]
 pub fn is_netcat(name: &str) -> bool {
     matches!(
         name,

@@ -38,6 +38,7 @@ pub fn check_module(judge: &mut Judge<'_>, module: &str, args: &[Arg<'_>], span:
     }
 }
 
+#[inline]
 fn installs(name: &str, args: &[Arg<'_>]) -> bool {
     let (syntax, verb) = match name {
         "pipx" | "conda" | "brew" | "gem" => (Syntax::FLAGS, "install"),

@@ -6,7 +6,7 @@ use super::{ArenaVec, Command, Kind, List, Parser, Piece, Pipeline, Span, Word, 
 impl<'a> Parser<'a> {
     /// Reads commands up to one of `ends`, which is left unread.
     pub(super) fn list(&mut self, ends: &[&str]) -> List<'a> {
-        let mut list = self.vec();
+        let mut list = ArenaVec::with_capacity_in(2, self.arena);
         loop {
             self.skip_lines();
             let start = self.at;
@@ -82,7 +82,7 @@ impl<'a> Parser<'a> {
     fn pipeline(&mut self, conditional: bool) -> Pipeline<'a> {
         let start = self.at;
         let (negated, mut background) = (self.prefixes(), false);
-        let mut stages = self.vec();
+        let mut stages = ArenaVec::with_capacity_in(1, self.arena);
         // `time` and `!` may stand alone.
         if self.at == start || !matches!(self.peek(), None | Some(b'\n' | b';')) {
             loop {
@@ -152,7 +152,7 @@ impl<'a> Parser<'a> {
 
     fn simple(&mut self, is_coprocess: bool) -> Command<'a> {
         let (start, mut end) = (self.at, self.at);
-        let (mut words, mut redirects) = (ArenaVec::with_capacity_in(4, self.arena), self.vec());
+        let (mut words, mut redirects) = (ArenaVec::with_capacity_in(6, self.arena), self.vec());
         let (mut assignments, mut position) = (0, Position::Prefix);
         loop {
             if let Some(redirect) = self.redirect() {

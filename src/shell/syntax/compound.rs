@@ -252,9 +252,6 @@ impl<'a> Parser<'a> {
             self.fail(start);
         }
         self.region(Quoting::Evaluated, start);
-        Word {
-            parts: parts.into_bump_slice(),
-            span: self.since(start),
-        }
+        Word::new(parts.into_bump_slice(), self.since(start))
     }
 }

@@ -139,6 +139,9 @@ impl<'a> Parser<'a> {
     fn keyword(&self) -> &'a str {
         let rest = self.rest();
         for (length, &byte) in rest.iter().enumerate().take("function ".len()) {
+            if byte.is_ascii_lowercase() {
+                continue;
+            }
             // Misread at first, a long run of `}\⏎;` would seem to nest too deep.
             if ends_word(byte)
                 || matches!(rest[length..], [b'\\', b'\n', next, ..] if ends_word(next))
@@ -159,8 +162,16 @@ impl<'a> Parser<'a> {
     }
 
     /// Skips blanks, line continuations and a comment.
-    #[inline]
+    #[inline(always)]
     fn skip_blanks(&mut self) {
+        self.at += usize::from(self.peek() == Some(b' '));
+        if matches!(self.peek(), Some(b' ' | b'\t' | b'\\' | b'#')) {
+            self.skip_more_blanks();
+        }
+    }
+
+    #[inline(never)]
+    fn skip_more_blanks(&mut self) {
         loop {
             match self.rest() {
                 [b' ' | b'\t', ..] => self.at += 1,
@@ -197,13 +208,14 @@ impl<'a> Parser<'a> {
             });
             start = end + 2;
         }
-        Some(Word {
-            parts: parts.into_bump_slice(),
-            span: Span::new(0, self.text.len()),
-        })
+        Some(Word::new(
+            parts.into_bump_slice(),
+            Span::new(0, self.text.len()),
+        ))
     }
 
     /// Skips newlines too, and reads the heredocs that follow them.
+    #[inline]
     fn skip_lines(&mut self) {
         self.skip_blanks();
         while self.eat("\n") {

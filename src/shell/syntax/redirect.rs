@@ -14,7 +14,16 @@ pub(super) struct Heredoc<'a> {
 }
 
 impl<'a> Parser<'a> {
+    #[inline]
     pub(super) fn redirect(&mut self) -> Option<Redirect<'a>> {
+        match self.peek()? {
+            b'<' | b'>' | b'&' | b'0'..=b'9' | b'{' => self.read_redirect(),
+            _ => None,
+        }
+    }
+
+    #[inline(never)]
+    fn read_redirect(&mut self) -> Option<Redirect<'a>> {
         let (start, rest) = (self.at, self.rest());
         let prefix = match rest.first()? {
             b'<' | b'>' | b'&' => 0,
@@ -48,10 +57,10 @@ impl<'a> Parser<'a> {
         self.skip_blanks();
         // The `-` that closes a descriptor is a token of its own, whatever follows it.
         let word = if operator == Operator::Duplicate && self.eat("-") {
-            Word {
-                parts: self.arena.alloc([self.quoted(self.at - 1)]),
-                span: self.since(self.at - 1),
-            }
+            Word::new(
+                self.arena.alloc([self.quoted(self.at - 1)]),
+                self.since(self.at - 1),
+            )
         } else {
             self.required_word(start)
         };
@@ -114,6 +123,7 @@ impl<'a> Parser<'a> {
                     parts
                 },
                 span: Span::new(start, end),
+                is_plain: false,
             });
             self.at = next;
         }

@@ -103,9 +103,19 @@ pub enum Head<'a> {
 pub struct Word<'a> {
     pub parts: &'a [Part<'a>],
     pub span: Span,
+    /// If set, it is one bare piece in which nothing expands. Most words are.
+    pub is_plain: bool,
 }
 
 impl<'a> Word<'a> {
+    pub fn new(parts: &'a [Part<'a>], span: Span) -> Self {
+        Self {
+            parts,
+            span,
+            is_plain: false,
+        }
+    }
+
     /// The text of a word that has one literal piece.
     pub fn literal(&self) -> Option<&'a str> {
         match self.parts {

@@ -20,18 +20,35 @@ pub(super) enum Position {
     Regex,
 }
 
-/// The bytes that unquoted text runs through.
-static PLAIN: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0);
+/// Unquoted text stops at such a byte.
+const STOPS: u8 = 1;
+/// Such a byte may start a glob, a brace expansion or a home directory.
+const EXPANDS: u8 = 2;
+
+static CLASSES: [u8; 256] = {
+    let (mut table, mut byte) = ([0; 256], 0);
     while byte < table.len() {
-        table[byte] = !ends_word(byte as u8) && !is_special(byte as u8);
+        table[byte] = match byte as u8 {
+            b'*' | b'?' | b'[' | b'{' | b'~' => EXPANDS,
+            byte if ends_word(byte) || is_special(byte) => STOPS,
+            _ => 0,
+        };
         byte += 1;
     }
     table
 };
 
-fn plain_length(text: &[u8]) -> usize {
-    text.iter().take_while(|&&b| PLAIN[usize::from(b)]).count()
+/// The length of the unquoted text that `text` starts with, and whether any of it may expand.
+#[inline]
+fn bare_length(text: &[u8]) -> (usize, bool) {
+    let mut seen = 0;
+    for (length, &byte) in text.iter().enumerate() {
+        match CLASSES[usize::from(byte)] {
+            STOPS => return (length, seen != 0),
+            class => seen |= class,
+        }
+    }
+    (text.len(), seen != 0)
 }
 
 /// The length of a parameter in braces that is no plain name: `@`, `10`, `#name` or `!name`.
@@ -56,23 +73,31 @@ impl<'a> Parser<'a> {
         })
     }
 
+    #[inline(always)]
     pub(super) fn word(&mut self, position: Position) -> Option<Word<'a>> {
         let (start, rest) = (self.at, self.rest());
         // Most words are plain text up to a blank or the end of the command.
-        let plain = plain_length(rest);
-        if matches!(
-            rest.get(plain),
-            None | Some(b' ' | b'\n' | b';' | b'&' | b')')
-        ) && (!matches!(position, Position::Prefix | Position::Element)
-            || rest[..plain].iter().all(|&b| b != b'['))
-        {
-            self.at += plain;
-            return (plain > 0).then(|| Word {
-                parts: self.arena.alloc([self.bare(start)]),
-                span: self.since(start),
-            });
+        let (length, expands) = bare_length(rest);
+        let is_whole = match rest.get(length) {
+            None | Some(b' ' | b'\n' | b';' | b'&' | b')') => true,
+            Some(b'|') => position != Position::Regex,
+            _ => false,
+        };
+        if !is_whole || (expands && matches!(position, Position::Prefix | Position::Element)) {
+            return self.word_of_parts(position);
         }
-        let mut parts = self.vec();
+        self.at += length;
+        (length > 0).then(|| Word {
+            parts: self.arena.alloc([self.bare(start)]),
+            span: self.since(start),
+            is_plain: !expands,
+        })
+    }
+
+    #[inline(never)]
+    fn word_of_parts(&mut self, position: Position) -> Option<Word<'a>> {
+        let (start, rest) = (self.at, self.rest());
+        let mut parts = ArenaVec::with_capacity_in(2, self.arena);
         let subscript = match position {
             Position::Prefix => Some(name_length(rest)).filter(|&name| name > 0),
             Position::Element => Some(0),
@@ -88,7 +113,7 @@ impl<'a> Parser<'a> {
         }
         loop {
             let (from, rest) = (self.at, self.rest());
-            let plain = plain_length(rest);
+            let (plain, _) = bare_length(rest);
             if plain > 0 {
                 self.at += plain;
                 parts.push(self.bare(from));
@@ -111,10 +136,7 @@ impl<'a> Parser<'a> {
                 _ => break,
             }
         }
-        (self.at > start).then(|| Word {
-            parts: parts.into_bump_slice(),
-            span: self.since(start),
-        })
+        (self.at > start).then(|| Word::new(parts.into_bump_slice(), self.since(start)))
     }
 
     fn part(&self, piece: Piece<'a>, start: usize) -> Part<'a> {

@@ -67,20 +67,20 @@ impl<'a> Walk<'a> {
             return Stream::default();
         };
         match self.judge.effects {
-            Some(_) => self.recorded(&call, |walk| walk.follow(call, stdin)),
-            None => self.follow(call, stdin),
+            Some(_) => self.recorded(&call, |walk| walk.follow(&call, stdin)),
+            None => self.follow(&call, stdin),
         }
     }
 
-    fn follow(&mut self, call: Call<'a>, stdin: Stream<'a>) -> Stream<'a> {
+    fn follow(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Stream<'a> {
         if self.judge.passwords.is_some() {
-            self.note_passwords(&call);
+            self.note_passwords(call);
         }
-        if !self.judge.slots.is_empty() && self.note_slots(&call, stdin) {
+        if !self.judge.slots.is_empty() && self.note_slots(call, stdin) {
             return Stream::default();
         }
         if self.checks_allow_list {
-            rules::user::check_allowed(&mut self.judge, &call);
+            rules::user::check_allowed(&mut self.judge, call);
         }
         let mut executed = call.word.taint_as_program();
         // A bare name is looked up in PATH, not in the working directory.
@@ -91,27 +91,27 @@ impl<'a> Walk<'a> {
         if let [only] = call.args
             && matches!(only.text, "--help" | "--version")
         {
-            self.seen.changes += usize::from(!behaviour::only_reads(&call));
+            self.seen.changes += usize::from(!behaviour::only_reads(call));
             return Stream::default();
         }
-        rules::check_call(&mut self.judge, &call, stdin.words());
-        if let Some(output) = self.wrapper(&call, stdin) {
+        rules::check_call(&mut self.judge, call, stdin.words());
+        if let Some(output) = self.wrapper(call, stdin) {
             return output;
         }
-        if let Some(output) = self.evaluator(&call, stdin) {
+        if let Some(output) = self.evaluator(call, stdin) {
             return output.into();
         }
         if let Some(output) = self
-            .runner(&call, stdin)
-            .or_else(|| self.remote(&call, stdin))
+            .runner(call, stdin)
+            .or_else(|| self.remote(call, stdin))
         {
             // A download is still one, but what a project's script prints is trusted.
             return output.taint.without(Taint::GENERATED).into();
         }
-        self.other_code(&call);
-        let secrets = self.describe(&call, stdin);
-        self.follow_effects(&call, stdin);
-        let mut output = self.output(&call, stdin);
+        self.other_code(call);
+        let secrets = self.describe(call, stdin);
+        self.follow_effects(call, stdin);
+        let mut output = self.output(call, stdin);
         output.taint |= secrets;
         output
     }
@@ -215,7 +215,11 @@ impl<'a> Walk<'a> {
                 let text = self.arena.alloc_str(&format.text.replace("\\n", "\n"));
                 Some(self.arena.alloc([format.with_text(text)]))
             }
-            [format, _] if matches!(format.text, "%s" | "%s\\n") => Some(&call.args[1..]),
+            [format, _] if format.text == "%s" => Some(&call.args[1..]),
+            [format, lines @ ..] if format.text == "%s\\n" => {
+                let line = |arg: &Arg<'a>| arg.with_text(self.concat(&[arg.text, "\n"]));
+                Some(self.arena.alloc_slice_fill_iter(lines.iter().map(line)))
+            }
             _ => None,
         }
     }

@@ -119,7 +119,7 @@ impl<'a> Walk<'a> {
     #[cold]
     fn record_access(&mut self, access: &Access<'a>, is_by_call: bool) {
         let (path, unknown) = value::spell_out(&self.judge.locate_file(access));
-        let machine = access.machine.or(self.judge.machine);
+        let machine = (access.machine.map(value::host_or_unknown)).or(self.judge.machine);
         let file = FileUse {
             action: access.action,
             path: if path.is_empty() { ".".into() } else { path },
@@ -148,6 +148,7 @@ impl<'a> Walk<'a> {
 
     /// Runs `follow`, and records `call` as the parent of the calls that it finds.
     #[cold]
+    #[inline(never)]
     pub(super) fn recorded<T>(
         &mut self,
         call: &Call<'a>,

@@ -9,28 +9,38 @@ use crate::shell::value::{Arg, Stretch, Taint, UNKNOWN};
 
 impl<'a> Walk<'a> {
     /// Expands `word`, but for its braces.
+    #[inline(always)]
     pub(super) fn expand(&mut self, word: &Word<'a>, stdin: Stream<'a>) -> Arg<'a> {
-        let stretch = |length: usize, span| Stretch {
-            length: length as u32,
-            span,
+        let (text, span) = match word.parts {
+            [
+                Part {
+                    piece: Piece::Bare(text),
+                    span,
+                },
+            ] if word.is_plain => (*text, *span),
+            [
+                Part {
+                    piece: Piece::Quoted(text),
+                    span,
+                },
+            ] => (*text, *span),
+            _ => return self.expand_parts(word, stdin),
         };
+        Arg {
+            text,
+            span: word.span,
+            stretches: self.arena.alloc([stretch(text.len(), span)]),
+            ..Arg::default()
+        }
+    }
+
+    #[inline(never)]
+    fn expand_parts(&mut self, word: &Word<'a>, stdin: Stream<'a>) -> Arg<'a> {
         let mut arg = Arg {
             span: word.span,
             ..Arg::default()
         };
-        if let [part] = word.parts {
-            let plain = match part.piece {
-                Piece::Quoted(text) => Some(text),
-                Piece::Bare(text) if !text.bytes().any(|b| b"*?[~".contains(&b)) => Some(text),
-                _ => None,
-            };
-            if let Some(text) = plain {
-                arg.text = text;
-                arg.stretches = self.arena.alloc([stretch(text.len(), part.span)]);
-                return arg;
-            }
-        }
-        let mut text = String::new_in(self.arena);
+        let mut text = String::with_capacity_in(32, self.arena);
         let mut stretches = Vec::with_capacity_in(word.parts.len(), self.arena);
         for (index, part) in word.parts.iter().enumerate() {
             let before = text.len();
@@ -117,10 +127,7 @@ impl<'a> Walk<'a> {
         stdin: Stream<'a>,
         text: &mut String<'a>,
     ) -> bool {
-        let word = Word {
-            parts: operator,
-            span: part.span,
-        };
+        let word = Word::new(operator, part.span);
         let operator = self.nested(part.span, |walk| walk.expand(&word, stdin));
         let signs = operator.text.trim_start_matches(':');
         if signs.starts_with(['?', '=']) {
@@ -165,7 +172,7 @@ impl<'a> Walk<'a> {
             }
             Piece::Backticks(parts) => {
                 let span = part.span;
-                let code = self.expand(&Word { parts, span }, stdin);
+                let code = self.expand(&Word::new(parts, span), stdin);
                 self.forked(|walk| walk.code(&[code], stdin))
             }
         }
@@ -189,7 +196,7 @@ impl<'a> Walk<'a> {
             let arg = self.expand(word, stdin);
             if arg.varies && !self.values.is_empty() && splits(word, &arg) {
                 self.split(word, arg, &mut argv);
-            } else if !braces::may_expand(word) {
+            } else if word.is_plain || !braces::may_expand(word) {
                 argv.push(arg);
             } else if let Some(texts) = braces::expand(word, &arg, &mut self.brace_fuel) {
                 argv.extend(
@@ -213,6 +220,11 @@ impl<'a> Walk<'a> {
             start = end + 1;
         }
     }
+}
+
+fn stretch(length: usize, span: Span) -> Stretch {
+    let length = length as u32;
+    Stretch { length, span }
 }
 
 /// The offsets in `arg` of the white space that unquoted variables brought in.
@@ -284,7 +296,7 @@ fn only_edits_text(name: &str, operator: &[Part<'_>]) -> bool {
 }
 
 fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?']) || (text.contains('[') && !matches!(text, "[" | "[["))
+    text.bytes().any(|b| matches!(b, b'*' | b'?' | b'[')) && !matches!(text, "[" | "[[")
 }
 
 /// The pieces of `text` with its `~` or `~user` expanded, at the start or after `name=`.

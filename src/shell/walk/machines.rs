@@ -8,7 +8,7 @@ use crate::shell::effects::Action;
 use crate::shell::options::Syntax;
 use crate::shell::path;
 use crate::shell::programs::Program;
-use crate::shell::value::{Arg, Call, Taint};
+use crate::shell::value::{self, Arg, Call, Taint};
 
 const SSH: Syntax = Syntax::new("BbcDEeFIiJLlmOopQRSWw", "");
 const DOCKER: Syntax = Syntax::new("cHl", "config context host log-level connection namespace");
@@ -65,6 +65,7 @@ impl<'a> Walk<'a> {
             "docker" | "podman" | "nerdctl" | "docker-compose" | "podman-compose" => {
                 self.container(call, stdin)
             }
+            "ansible" => ad_hoc_task(call.args, self.arena),
             "kubectl" | "oc" => pod(call.args),
             "heroku" | "fly" | "flyctl" | "vagrant" | "gcloud" => on_platform(call),
             _ => None,
@@ -81,7 +82,7 @@ impl<'a> Walk<'a> {
             search: None,
             ..stdin
         };
-        let machine = self.judge.machine.replace(remote.machine);
+        let machine = (self.judge.machine).replace(value::host_or_unknown(remote.machine));
         let output = self.beyond(|walk| {
             walk.judge.directory = "";
             if let Some(directory) = remote.directory {
@@ -161,6 +162,27 @@ fn pod<'a>(args: &'a [Arg<'a>]) -> Option<Remote<'a>> {
         machine: path::basename(pod.text),
         words: KUBECTL.split(rest).1,
         has_shell: false,
+        directory: None,
+    })
+}
+
+/// `ansible HOSTS -a COMMAND`, with a module that runs commands.
+fn ad_hoc_task<'a>(args: &'a [Arg<'a>], arena: &'a bumpalo::Bump) -> Option<Remote<'a>> {
+    const ANSIBLE: Syntax = Syntax::new(
+        "aefilmu",
+        "args extra-vars forks inventory limit module-name user",
+    );
+    let module = ANSIBLE
+        .value(args, "m", "module-name")
+        .map_or("command", |name| name.text);
+    let module = module.strip_prefix("ansible.builtin.").unwrap_or(module);
+    if !matches!(module, "command" | "shell" | "raw") || ANSIBLE.has(args, "C", "check") {
+        return None;
+    }
+    Some(Remote {
+        machine: ANSIBLE.operands(args).next()?.text,
+        words: arena.alloc([ANSIBLE.value(args, "a", "args")?]),
+        has_shell: true,
         directory: None,
     })
 }

@@ -36,6 +36,7 @@ const MAX_PASSES: usize = 32;
 /// Walks `command`, and returns the judge with what it heard.
 pub fn run<'a>(arena: &'a Bump, judge: Judge<'a>, command: &'a str) -> Judge<'a> {
     let allowance = command.len().saturating_mul(4).saturating_add(1 << 18);
+    let hasher = &judge.policy.hasher;
     let mut walk = Walk {
         arena,
         judge,
@@ -43,10 +44,10 @@ pub fn run<'a>(arena: &'a Bump, judge: Judge<'a>, command: &'a str) -> Judge<'a>
         fuel: allowance,
         brace_fuel: allowance,
         uncertain: false,
-        variables: HashMap::new(),
+        variables: HashMap::with_hasher(hasher.clone()),
         cleared: Vec::new(),
-        values: Values::new(command.len().saturating_add(1 << 16)),
-        tainted_files: HashMap::new(),
+        values: Values::new(command.len().saturating_add(1 << 16), hasher.clone()),
+        tainted_files: HashMap::with_hasher(hasher.clone()),
         checks_allow_list: true,
         sinks: Vec::new(),
         functions: Vec::new(),

@@ -69,6 +69,8 @@ fn runner_named(name: &str) -> Option<Runner> {
         "dotenv" | "dotenv-cli" | "env-cmd" => runner(&[], "efvc", "file environments"),
         "cross-env" | "corepack" | "chronic" | "unbuffer" | "spring" => runner(&[], "", ""),
         "xvfb-run" => runner(&[], "efnpsw", "server-args server-num error-file auth-file"),
+        "nix" => runner(&["develop", "shell"], "f", "file"),
+        "nix-shell" => runner(&[], "AI", "attr command run"),
         "sshpass" => runner(&[], "dfpP", ""),
         "strace" | "ltrace" => runner(&[], "abeEIoOpPsSuX", "output trace"),
         "flock" => runner(&[], "wE", "timeout wait conflict-exit-code").after_operand(),
@@ -101,6 +103,10 @@ impl<'a> Walk<'a> {
         };
         let script = match call.name {
             "npx" | "npm" => syntax.value(own, "c", "call"),
+            "nix-shell" => {
+                (syntax.value(call.args, "", "run")).or(syntax.value(call.args, "", "command"))
+            }
+            "nix" => None,
             _ => syntax.value(own, "", "command"),
         };
         Some(self.beyond(|walk| {
@@ -167,6 +173,11 @@ fn command_of<'a>(call: &Call<'a>, runner: Runner) -> Option<&'a [Arg<'a>]> {
         };
     }
     match call.name {
+        "nix" => {
+            let is_option = |arg: &Arg<'_>| matches!(arg.text, "-c" | "--command");
+            rest = &call.args[call.args.iter().position(is_option)? + 1..];
+        }
+        "nix-shell" => rest = &[],
         "dotenv" => rest = operands(without_word(rest, "run")),
         "mise" | "rtx" => rest = &rest[rest.iter().take_while(|a| a.text.contains('@')).count()..],
         _ => {}

@@ -1,7 +1,7 @@
 //! The values that a command gives its variables. Of several, the latest in the text counts.
 
 use bumpalo::collections::String;
-use hashbrown::HashMap;
+use hashbrown::{DefaultHashBuilder, HashMap};
 
 use super::Walk;
 use crate::shell::value::{self, Arg, Taint};
@@ -25,9 +25,9 @@ pub(super) struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
-    pub fn new(fuel: usize) -> Self {
+    pub fn new(fuel: usize, hasher: DefaultHashBuilder) -> Self {
         Self {
-            known: HashMap::new(),
+            known: HashMap::with_hasher(hasher),
             replaced: Vec::new(),
             fuel,
         }

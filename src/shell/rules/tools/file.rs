@@ -50,7 +50,7 @@ impl Examples {
     pub fn check(&self, file: &str, classifier: &Classifier) -> Result<(), ConfigError> {
         let matches = |command: &&String| {
             let findings = classifier.classify(command).findings;
-            findings.iter().any(|finding| *finding.rule == *self.id)
+            findings.iter().any(|finding| *finding.rule.id == *self.id)
         };
         let problem = if let Some(missed) = self.hits.iter().find(|hit| !matches(hit)) {
             format!("`examples` has {missed:?}, which the rule does not match")

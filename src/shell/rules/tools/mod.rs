@@ -76,7 +76,7 @@ pub fn built_in() -> &'static RuleSet {
             "entity-framework" "git" "github" "gitlab" "google-cloud" "helm" "hosting" "kubernetes"
             "laravel" "mercurial" "migrations" "mongodb" "mysql" "node-migrations" "object-storage"
             "postgresql" "prisma" "pulumi" "rails" "redis" "registries" "scripts" "sql-clients"
-            "sqlite" "stacks" "subversion" "supabase" "terraform"
+            "sqlite" "stacks" "subversion" "supabase" "terraform" "volumes"
         };
         let mut rules = RuleSet::default();
         for (name, text) in files {
