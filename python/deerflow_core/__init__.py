@@ -16,6 +16,7 @@ _HOMES = {
     "_harness": "Harness",
     "_guards.loops.middleware": "LoopGuardMiddleware",
     "_guards.output.middleware": "ToolOutputMiddleware",
+    "_guards.permissions.middleware": "PermissionsMiddleware",
     "_guards.pii.middleware": "PIIRedactionMiddleware",
     "_guards.receipts.middleware": "ReceiptMiddleware",
     "_guards.shell.middleware": "ShellGuardMiddleware",

@@ -37,8 +37,8 @@ class DeerFlowHarness(Harness):
         if options.keys() & {"model", "subagents"}:
             raise ConfigError("DeerFlow runs the sub-agents, so leave out `model` and `subagents`.")
         section, unguarded = deerflow.settings()
-        preset = {"preset": options["preset"]} if "preset" in options else {}
-        options = _options_of(section, preset) | options
+        shared = {key: options[key] for key in ("preset", "workspace") if key in options}
+        options = _options_of(section, shared) | options
         is_redacting = options["pii_redaction"] and options.get("mode") != "observe"
         self._side_calls = _SideCallWarning(unguarded if is_redacting else [])
         self._hosted_tasks = HostedTasks()

@@ -24,6 +24,7 @@ from deerflow_core._delegation.lead import TaskToolOffer
 from deerflow_core._delegation.middleware import SubAgentMiddleware
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.specs import Spec
+from deerflow_core._engines.shell import workspace_path
 from deerflow_core._errors import ConfigError
 from deerflow_core._fusion.dispatcher import Dispatcher, flattened
 from deerflow_core._graphs.model import wrap
@@ -39,15 +40,18 @@ from deerflow_core._guards.custom.stage import CustomGuards
 from deerflow_core._guards.history.repair import HistoryRepair
 from deerflow_core._guards.loops.middleware import LoopGuardMiddleware
 from deerflow_core._guards.output.middleware import ToolOutputMiddleware
+from deerflow_core._guards.permissions.middleware import Permissions, PermissionsMiddleware
+from deerflow_core._guards.permissions.sources import options_of
+from deerflow_core._guards.permissions.stage import INHERITED
 from deerflow_core._guards.pii.middleware import PIIRedactionMiddleware
 from deerflow_core._guards.receipts.middleware import ReceiptMiddleware
 from deerflow_core._guards.shell.middleware import ShellGuardMiddleware
 from deerflow_core._observers.journal import RunJournal
 from deerflow_core._observers.journal.observer import JournalObserver
-from deerflow_core._presets import Preset, combine, settings_of
+from deerflow_core._presets import Preset, Settings, combine, settings_of
 from deerflow_core._support.options import Size, check, create, without_replaced
 
-_LATER_NAMES = ("archive", "context")
+_LATER_NAMES = ("archive", "context", "permissions", "workspace")
 StateT = TypeVar("StateT")
 ModelT = TypeVar("ModelT", bound=Runnable[Any, Any])
 
@@ -71,6 +75,11 @@ class Harness(Dispatcher):
             `task` tool.
         preset: The settings that we recommend for a `"coding"` or a `"support"` agent. An instance
             given for a guard replaces the preset's settings for that guard.
+        workspace: The project's folder. A write outside it and the temporary folders asks, and the
+            shell guard takes commands to start there.
+        permissions: It may also be the path of Claude Code's settings file, that file's content, or
+            a list of Deep Agents' `FilesystemPermission`. With no rules, no workspace and no preset
+            that has settings for it, this guard is left out.
         subagents: Specs, a `SubAgentRegistry`, or a configured `SubAgentMiddleware`.
         middleware: Your own, for the whole tree. It runs outside the guards, so they check
             whatever it adds or rewrites.
@@ -86,6 +95,8 @@ class Harness(Dispatcher):
 
     state_schema = GuardState
     archive: bool
+    workspace: str | None
+    permissions: PermissionsMiddleware | None
     receipts: ReceiptMiddleware | None
     token_budget: TokenBudgetMiddleware | None
     context: ContextMiddleware | None
@@ -99,11 +110,13 @@ class Harness(Dispatcher):
         *,
         model: BaseChatModel | str | None = None,
         preset: Preset | None = None,
+        workspace: str | os.PathLike[str] | None = None,
         subagents: Iterable[Spec] | SubAgentRegistry | SubAgentMiddleware | None = None,
         middleware: Iterable[Middleware] = (),
         guards: Iterable[Guard] = (),
         journal: RunJournal | None = None,
         shell_guard: bool | ShellGuardMiddleware | Mapping[str, Any] = True,
+        permissions: bool | Permissions | None = True,
         pii_redaction: bool | PIIRedactionMiddleware | Mapping[str, Any] = True,
         token_budget: bool | TokenBudgetMiddleware | Mapping[str, Any] = True,
         loop_guard: bool | LoopGuardMiddleware | Mapping[str, Any] = True,
@@ -115,8 +128,11 @@ class Harness(Dispatcher):
         timings: bool = False,
         mode: Literal["enforce", "observe"] = "enforce",
     ) -> None:
-        given = locals()
-        settings = settings_of(preset)
+        given = dict(locals())
+        workspace = None if workspace is None else workspace_path(workspace)
+        self._expose("workspace", workspace)
+        settings = settings_of(preset, workspace)
+        given["permissions"] = _permissions(permissions, settings, workspace)
         self.preset = preset
         self.mode = check("mode", Literal["enforce", "observe"], mode)
         self._observes = mode == "observe"
@@ -238,7 +254,7 @@ class Harness(Dispatcher):
         return [setup, TaskToolOffer(self.subagents.tools[0])] if self.subagents else [setup], inner
 
     def _inner_guards(self) -> list[StageFactory]:
-        return [HistoryRepair(), self._long_threads, self._custom_guards]
+        return [HistoryRepair(), self._long_threads, INHERITED, self._custom_guards]
 
     def _observers(self) -> list[Callable[[Run], Observer]]:
         return [] if self.journal is None else [partial(JournalObserver, self.journal)]
@@ -271,6 +287,15 @@ def _guard(
         wanted = f"True, False, a dict or a {cls.__name__}"
         raise TypeError(f"{option} must be {wanted}, not a {type(given).__name__}")
     return given
+
+
+def _permissions(given: object, settings: Settings, workspace: str | None) -> object:
+    """That option in one of the forms that every guard's may have."""
+    if given is True or given is None:
+        return "permissions" in settings
+    if isinstance(given, PermissionsMiddleware):
+        return given._in_workspace(workspace)
+    return given if given is False else options_of(given)
 
 
 def _delegation(

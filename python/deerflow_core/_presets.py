@@ -63,6 +63,7 @@ def _coding() -> Settings:
             "explain_placeholders": True,
         },
         "context": {"mask": True},
+        "permissions": {"on_secret": "ask"},
         "shell_guard": {
             "on_destructive": "ask",
             "tool_names": COMMON_SHELL_TOOLS,
@@ -84,9 +85,12 @@ def _support() -> Settings:
 PRESETS: Mapping[str, Callable[[], Settings]] = {"coding": _coding, "support": _support}
 
 
-def settings_of(preset: str | None) -> Settings:
-    """A fresh copy of the preset's settings. It is empty if there is no preset."""
-    return {} if preset is None else PRESETS[check("preset", Preset, preset)]()
+def settings_of(preset: str | None, workspace: object = None) -> Settings:
+    """A fresh copy of the preset's settings, with the workspace for the guards that take one."""
+    settings = {} if preset is None else PRESETS[check("preset", Preset, preset)]()
+    for option in ("permissions", "shell_guard") if workspace is not None else ():
+        settings.setdefault(option, {})["workspace"] = workspace
+    return settings
 
 
 def combine(settings: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

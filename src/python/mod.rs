@@ -8,6 +8,7 @@ mod encoded_text;
 mod frozen;
 mod history;
 mod output;
+mod permissions;
 mod pii;
 mod plan;
 mod receipts;
@@ -40,6 +41,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     frozen::register(module)?;
     history::register(module)?;
     output::register(module)?;
+    permissions::register(module)?;
     pii::register(module)?;
     plan::register(module)?;
     receipts::register(module)?;

@@ -9,6 +9,8 @@ from deerflow_core._guards.budget.middleware import TokenBudgetMiddleware
 from deerflow_core._guards.context.middleware import ContextMiddleware
 from deerflow_core._guards.loops.middleware import LoopGuardMiddleware
 from deerflow_core._guards.output.middleware import ToolOutputMiddleware
+from deerflow_core._guards.permissions.middleware import PermissionsMiddleware
+from deerflow_core._guards.permissions.sources import read_option
 from deerflow_core._guards.pii.middleware import PIIRedactionMiddleware
 from deerflow_core._guards.receipts.middleware import ReceiptMiddleware
 from deerflow_core._guards.shell.middleware import ShellGuardMiddleware
@@ -21,6 +23,7 @@ GUARDS: dict[str, type[GuardMiddleware]] = {
     str(guard._kind): guard
     for guard in (
         ShellGuardMiddleware,
+        PermissionsMiddleware,
         PIIRedactionMiddleware,
         TokenBudgetMiddleware,
         LoopGuardMiddleware,
@@ -80,6 +83,30 @@ class GuardSection:
         return build(section, make, options)
 
 
+class _PermissionsSection(GuardSection):
+    """It may also be the path of a settings file, that file's section, or Deep Agents' list."""
+
+    def __init__(self, option: str) -> None:
+        super().__init__(option)
+        self.keys = (*self.keys, "settings", "filesystem", "defaultMode", "additionalDirectories")
+
+    def load(
+        self, root: Section, unused: list[str], defaults: dict[str, Any]
+    ) -> GuardMiddleware | bool:
+        if not isinstance(root.value(self.option), dict | list | str):
+            return super().load(root, unused, defaults)
+        options = read_option(root, self.option)
+        if root.is_section(self.option):
+            section = root.section(self.option)
+            if not section.boolean("enabled", True):
+                return False
+            options.pop("enabled", None)
+        try:
+            return create(GUARDS[self.option], **combine(defaults, options))
+        except (ConfigError, TypeError) as error:
+            raise root.error(self.option, str(error)) from None
+
+
 @cache
 def guard_sections() -> list[GuardSection]:
-    return [GuardSection(option) for option in GUARDS]
+    return [(_PermissionsSection if one == "permissions" else GuardSection)(one) for one in GUARDS]

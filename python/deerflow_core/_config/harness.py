@@ -36,7 +36,10 @@ _SHORT = {
     "shell": "shell_guard",
 }
 # The first release ignored these at the top level, so a file may have them for someone else.
-_LATER = ("archive", "cache_bytes", "context", "detector_cache_bytes", "keep_turns")
+_LATER = (
+    *("archive", "cache_bytes", "context", "detector_cache_bytes", "keep_turns"),
+    *("permissions", "workspace"),
+)
 
 
 @cache
@@ -70,7 +73,7 @@ def harness_options(
 ) -> dict[str, Any]:
     """The file's settings under `given`, which are keyword arguments of `Harness`."""
     unused: list[str] = []
-    root = _File(_without_namesakes(load(path), unused))
+    root = _File(_without_namesakes(load(path), given, unused))
     _check_top_level(root)
     options = _without_delegation(root, given, {}, unused)
     options |= _delegation(root, given["model"], given.get("subagents"), models, dialect, unused)
@@ -88,7 +91,7 @@ def section_options(
     _check_version(section)
     section.text("mode", None, choices=_MODES)
     section.text("preset", None, choices=PRESETS)
-    section.ignore("journal", "timings", "archive", "cache_bytes")
+    section.ignore("journal", "timings", "archive", "cache_bytes", "workspace")
     section.ignore(*(name for guard in guard_sections() for name in guard.names))
     section.finish()
     unused: list[str] = []
@@ -105,7 +108,9 @@ def _without_delegation(
         unused.append("guards (pass your own as from_config(guards=...))")
     if "preset" not in given:
         options["preset"] = root.text("preset", None, choices=PRESETS)
-    settings = settings_of(options["preset"])
+    if "workspace" not in given:
+        options["workspace"] = root.path("workspace", None)
+    settings = settings_of(options["preset"], options["workspace"])
     for guard in guard_sections():
         guard.check_keys(root)
         if guard.option not in given:
@@ -138,9 +143,12 @@ def _check_version(root: Section) -> None:
         )
 
 
-def _without_namesakes(root: Section, unused: list[str]) -> Section:
+def _without_namesakes(root: Section, given: dict[str, Any], unused: list[str]) -> Section:
     """`root` without what others keep under one of our later names."""
-    ours = (key for key in root if key not in _LATER or _has_our_form(root, key, unused))
+    ours = [key for key in root if key not in _LATER or _has_our_form(root, key, unused)]
+    # Any program may have a `workspace`. It is ours only beside a key that the first release lacked.
+    if "workspace" in ours and not {"preset", "permissions"} & {*ours, *given}:
+        ours.remove("workspace")
     return Section({key: root._values[key] for key in ours}, root.file)
 
 
@@ -149,11 +157,22 @@ def _has_our_form(root: Section, key: str, unused: list[str]) -> bool:
     try:
         if guard and root.is_section(key):
             return _has_only_keys_of(guard, root.section(key), unused)
+        if key == "workspace":
+            return root.text(key, None) is not None
+        if key == "permissions" and isinstance(value := root.value(key), str | list):
+            return any(map(_is_source_of_permissions, [value] if isinstance(value, str) else value))
         if key == "cache_bytes":
             return root.integer(key, None, minimum=0) is not None
         return (bool(guard) or key == "archive") and root.boolean(key, None) is not None
     except ConfigError:
         return False
+
+
+def _is_source_of_permissions(value: object) -> bool:
+    """Whether this is the path of a settings file, or one of Deep Agents' rules."""
+    if isinstance(value, str):
+        return re.search(r"settings[^/]*\.json\Z", value) is not None
+    return isinstance(value, dict) and {"operations", "paths"} <= value.keys()
 
 
 def _has_only_keys_of(guard: GuardSection, section: Section, unused: list[str]) -> bool:
@@ -178,7 +197,8 @@ def _check_top_level(root: Section) -> None:
     homes = dict.fromkeys(delegation, "subagents")
     for guard in guard_sections():
         ours += [name for name in guard.names if name not in _LATER]
-        homes |= dict.fromkeys(guard.keys, guard.option)
+        if guard.option != "permissions":  # The first release let others have all of its keys.
+            homes |= dict.fromkeys(guard.keys, guard.option)
     for key in root:
         if key in ours or key in _LOOKALIKES or key in _LATER:
             continue

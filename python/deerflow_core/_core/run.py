@@ -349,6 +349,8 @@ class Task:
     is_guarded: bool
     """Whether our guards run inside the sub-agent. If not, a callback counts its model calls."""
     had_tools: bool
+    permissions: object = None
+    """The policy that the sub-agent's spec adds to those of its parent."""
     ticket: Ticket = field(init=False)
     is_replayed: bool = False
     """Whether it was stopped in an earlier invocation, and now only loads its state."""

@@ -31,6 +31,7 @@ from deerflow_core._delegation.state import child_schema, schema_key
 from deerflow_core._errors import ConfigError
 from deerflow_core._fusion.dispatcher import Dispatcher, flattened, refuse_observers
 from deerflow_core._guards.budget.middleware import TokenBudgetMiddleware
+from deerflow_core._guards.permissions.stage import INHERITED
 from deerflow_core._host.graph import Channels
 from deerflow_core._host.tools import tool_name
 from deerflow_core._host.unspanned import Unspanned
@@ -202,9 +203,11 @@ def _stack(
             extra.append(one)
     if agent.token_limit or agent.input_limit or agent.output_limit:
         guards.setdefault(TokenBudgetMiddleware._kind, TokenBudgetMiddleware())
+    if agent.permissions:
+        guards.setdefault(INHERITED._kind, INHERITED)
     # A `Harness` among the spec's middleware has been flattened, which leaves out its `guards`.
     nested = [one._judges() for one in agent.middleware if isinstance(one, Dispatcher)]
-    found = [*guards.values(), *chain.from_iterable(nested)]
+    found = [*guards.values(), *(g for g in chain.from_iterable(nested) if g is not INHERITED)]
     # A child starts from a sound history, so repair alone is no reason to put our hooks in it.
     is_guarded = any(guard._role != "repair" for guard in found)
     return list(own.values()), found if is_guarded else [], extra

@@ -10,6 +10,7 @@ from typing import Any
 from deerflow_core._delegation.builtin import LEAD_ONLY_TOOLS
 from deerflow_core._delegation.specs import SubAgentConfig, check_override
 from deerflow_core._errors import ConfigError
+from deerflow_core._guards.permissions.sources import read_option
 from deerflow_core._support.yaml_file import Section, read_text
 
 NO_BUDGET = dict.fromkeys(("token_limit", "input_limit", "output_limit", "warn_at"))
@@ -51,6 +52,7 @@ def read_layers(subagents: Section) -> Layers:
     for name in agents:
         agent = agents.section(name)
         values = _given(model=agent.text("model", None), skills=agent.texts("skills", None))
+        values |= _given(permissions=read_option(agent, "permissions"))
         layers.agents[name] = check_override(name, values | _limits(agent)) | _budget(agent)
         agent.finish()
     return layers
@@ -67,6 +69,7 @@ def read_agent(custom_agents: Section, name: str) -> SubAgentConfig:
         "disallowed_tools": agent.texts("disallowed_tools", denied),
         "skills": agent.texts("skills", None),
         "model": agent.text("model", "inherit"),
+        "permissions": read_option(agent, "permissions"),
         **_limits(agent),
     }
     agent.finish()

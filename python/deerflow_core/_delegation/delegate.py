@@ -74,6 +74,7 @@ def start(
         is_compiled=agent.runnable is not None,
         is_guarded=child.is_guarded,
         had_tools=child.has_tools,
+        permissions=agent.permissions and agent.permissions._policy,
         agent=child.graph,
         brief=message,
         given=given,

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
+from langgraph.pregel.remote import RemoteGraph
+
 from deerflow_core._core import results
 from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.own_tool import TASK_TOOL
@@ -11,6 +13,7 @@ from deerflow_core._delegation import prompts
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Definition, remembers
 from deerflow_core._delegation.team import Team
+from deerflow_core._guards.permissions.stage import InForce
 from deerflow_core._host.graph import checkpointer
 from deerflow_core._support.yaml_file import suggest
 
@@ -18,7 +21,7 @@ from deerflow_core._support.yaml_file import suggest
 class Refusal(NamedTuple):
     text: str
     limit: Literal["per_run", "per_reply"] | None = None
-    """The limit that the call met, or `None` if its arguments were mistaken."""
+    """The limit that the call met, or `None` if it was refused for another reason."""
 
 
 def refusal(
@@ -29,7 +32,17 @@ def refusal(
 ) -> Refusal | None:
     if mistake := _mistake(arguments, settings.dialect, agents):
         return Refusal(mistake)
-    return _past_limit(settings, call, agents) or _is_busy(call, agents[arguments["subagent_type"]])
+    agent = agents[arguments["subagent_type"]]
+    return _past_limit(settings, call, agents) or _is_busy(call, agent) or _may_write(call, agent)
+
+
+def _may_write(call: ToolCall, agent: Definition) -> Refusal | None:
+    """No policy reaches a graph on a server, so a read-only agent cannot start one."""
+    if isinstance(agent.runnable, RemoteGraph) and any(
+        policy.config.read_only for policy in call.run.part(InForce).policies
+    ):
+        return Refusal(f"Not started: this agent may only read, and '{agent.name}' might write.")
+    return None
 
 
 def _mistake(arguments: Mapping[str, Any], dialect: str, agents: Collection[str]) -> str | None:

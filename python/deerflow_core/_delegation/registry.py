@@ -44,8 +44,8 @@ class SubAgentRegistry:
             built-in's name takes its place.
         general_purpose: Whether to offer the built-in `general-purpose`.
         bash: Whether to offer the built-in `bash` to a parent that has a shell tool.
-        overrides: By agent name, a `model`, `skills` (names), `max_turns`, `timeout_seconds` or
-            `token_limit` that wins over all other settings.
+        overrides: By agent name, a `model`, `skills` (names), `max_turns`, `timeout_seconds`,
+            `token_limit` or `permissions` that wins over all other settings.
         models: Chat models by the names that specs use. Other names go to `init_chat_model`.
         model_settings: Keyword arguments for the models that `init_chat_model` makes.
         skills_path: The folder, or folders, of skills for built-ins and `SubAgentConfig`s.
@@ -166,6 +166,7 @@ class SubAgentRegistry:
             skills=[skill.name for skill in self._skills[name]],
             model="inherit" if agent.model is None else agent.model,
             token_limit=agent.token_limit,
+            permissions=agent.permissions,
             **{key: limit for key, limit in limits.items() if limit is not UNSET},
         )
 

@@ -29,6 +29,8 @@ from deerflow_core._delegation.supervise import (
 )
 from deerflow_core._delegation.task import Delegation
 from deerflow_core._guards.budget.spending import Spending
+from deerflow_core._guards.permissions.callback import PermissionsCallback
+from deerflow_core._guards.permissions.stage import policies_for
 from deerflow_core._host.graph import child_namespace
 from deerflow_core._host.subgraphs import keeping_finished_calls, subgraph_config
 from deerflow_core._host.tools import needs_loop
@@ -55,7 +57,9 @@ class Runner:
             "configurable": {"ls_agent_type": "subagent"},
         }
         if self._callback:
-            own["callbacks"] = [self._callback]
+            policies = policies_for(task)
+            checks = [PermissionsCallback(task, policies)] if policies else []
+            own["callbacks"] = [self._callback, *checks]
         if isinstance(child, PregelProtocol):  # A graph keeps its own recursion limit.
             self._config = subgraph_config(child, config, own)
         else:

@@ -1,10 +1,12 @@
 """The three ways to describe a sub-agent, and the one form that they all become."""
 
 import enum
+import inspect
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Final, Literal, NotRequired, TypeAlias, TypedDict
 
@@ -13,8 +15,14 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
+from langgraph.pregel.remote import RemoteGraph
 
 from deerflow_core._errors import ConfigError
+from deerflow_core._guards.permissions.middleware import (
+    Permissions,
+    PermissionsMiddleware,
+    permissions_from,
+)
 from deerflow_core._host.approvals import check_rule
 from deerflow_core._host.tools import tool_name
 from deerflow_core._support.yaml_file import suggest
@@ -42,6 +50,7 @@ class _BaseSpec(TypedDict):
     max_turns: NotRequired[int | None]
     timeout_seconds: NotRequired[float | None]
     token_limit: NotRequired[int | None]
+    permissions: NotRequired[Permissions | None]
 
 
 class SubAgent(_BaseSpec):
@@ -78,6 +87,7 @@ class SubAgentConfig:
         max_turns: Model calls per task. If not given, the middleware's limit applies.
         timeout_seconds: Seconds per task, likewise. `None` lifts either limit.
         token_limit: Tokens per task.
+        permissions: As for `Harness`. They hold beside the parent's, so they can only narrow those.
     """
 
     name: str
@@ -91,6 +101,7 @@ class SubAgentConfig:
     max_turns: int | None = _Default(50)
     timeout_seconds: float | None = _Default(900)
     token_limit: int | None = None
+    permissions: Permissions | None = None
 
     def __post_init__(self) -> None:
         define(self)
@@ -126,6 +137,7 @@ class Definition:
     output_limit: int | None = None
     warn_at: float | None = None  # a fraction of each limit
     needs_shell: bool = False
+    permissions: PermissionsMiddleware | None = None
 
     def select_tools(self, inherited: Iterable[Tool]) -> list[Tool]:
         """Its own tools if it has any, else those of the parent's that it may use."""
@@ -156,7 +168,8 @@ def define(spec: Spec) -> Definition:
     label = f"sub-agent {values['name']!r}" if "name" in values else "sub-agent"
     if isinstance(spec, SubAgentConfig):
         # A subclass may have fields of its own.
-        fields = _check(label, {key: values[key] for key in _CONFIG}, _CONFIG)
+        keys = _CONFIG.keys() - ({"permissions"} if _has_own_permissions(spec) else set())
+        fields = _check(label, {key: values[key] for key in _CONFIG if key in keys}, _CONFIG)
         fields["skill_sources"] = None
     elif "runnable" in values:
         if extra := [key for key in values if key in _DECLARED and key not in _COMPILED]:
@@ -165,12 +178,23 @@ def define(spec: Spec) -> Definition:
                 "runnable is built."
             )
         fields = _check(label, values, _COMPILED)
+        if fields.get("permissions") and isinstance(fields["runnable"], RemoteGraph):
+            raise ConfigError(f"{label}: permissions: cannot reach a server. Set them there.")
     else:
         fields = _check(label, values, _DECLARED)
     for key in ("name", "description"):
         if key not in fields:
             raise ConfigError(f"{label}: {key}: is required")
     return Definition(**fields)
+
+
+def _has_own_permissions(spec: SubAgentConfig) -> bool:
+    """A subclass that was written for the first release may have its own use for that name."""
+    subclasses = takewhile(lambda cls: cls is not SubAgentConfig, type(spec).__mro__)
+    return any(
+        "permissions" in vars(cls) or "permissions" in inspect.get_annotations(cls)
+        for cls in subclasses
+    )
 
 
 def check_override(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -296,7 +320,6 @@ def _folders(value: Any) -> tuple[Path, ...]:
 
 
 _NOT_IMPLEMENTED = {
-    "permissions": "is not implemented. Give the agent its own `tools` and `interrupt_on`.",
     "graph_id": "background sub-agents are not implemented. Pass a RemoteGraph as `runnable`.",
 }
 _IDENTITY: _Rules = {"name": ("name", _name), "description": ("description", _text)}
@@ -304,6 +327,7 @@ _LIMITS: _Rules = {
     "max_turns": ("max_turns", _optional(_count)),
     "timeout_seconds": ("timeout_seconds", _optional(_seconds)),
     "token_limit": ("token_limit", _optional(_count)),
+    "permissions": ("permissions", _optional(permissions_from)),
 }
 _OVERRIDE: _Rules = {
     **_LIMITS,

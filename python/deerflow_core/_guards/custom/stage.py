@@ -25,6 +25,7 @@ _TAKEN_NAMES = {
     "human",
     "loops",
     "output",
+    "permissions",
     "pii",
     "receipts",
     "shell",

@@ -72,6 +72,11 @@ def guard_lines(report: RunData, receipts: list[Receipt], fault: str | None) -> 
     for guard, events in report.guards.items():
         if guard == "shell":
             lines[guard] = "; ".join(_shell(receipts))
+        elif guard == "permissions":
+            lines[guard] = "; ".join(
+                f"{counted(count, 'tool call')} {_permission(verdict)}"
+                for verdict, count in events.items()
+            )
         elif guard != "receipts":
             lines[guard] = "; ".join(_events(guard, events))
     if report.receipts or report._left_out or fault:
@@ -98,6 +103,12 @@ def _events(guard: str, events: Mapping[str, int]) -> Iterable[str]:
             others.append(f"{event} ×{count:,}")
     if others:
         yield ("kept from the model: " if guard == "pii" else "") + ", ".join(others)
+
+
+def _permission(verdict: str) -> str:
+    level, _, cause = verdict.partition(":")
+    words = {"deny": "denied", "ask": "held for approval"}.get(level)
+    return f"{words} ({cause})" if words else "passed"
 
 
 def _shell(receipts: list[Receipt]) -> Iterable[str]:
@@ -139,6 +150,8 @@ def decisions(receipt: Receipt) -> list[str]:
             continue  # The shell guard's outcome says what the person decided.
         if known := _EVENTS.get((guard, verdict)):
             found.append(f"{guard}: {' '.join(known)}")
+        elif guard == "permissions":
+            found += [f"{guard}: {_permission(verdict)}"] if verdict != "pass" else []
         elif guard not in ("shell", "task"):
             found.append(f"{guard}: {verdict}")
     return found

@@ -1,0 +1,64 @@
+"""What the model and the person are told of a policy's objections."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from deerflow_core._core.services import Redaction
+from deerflow_core._engines.permissions import Objection
+
+_EXCERPT = 200
+DENIED = "Permission denied, and the call was not run."
+UNANSWERED = "Permission denied: this call needs a person's approval, and nobody can be asked."
+
+# For each cause, what is wrong with the subject, and the safer way.
+_CAUSES = {
+    "rule": (
+        "falls under the rule {rule}",
+        "Do not try to get round the rule. Go on without this, or tell the user what you need.",
+    ),
+    "default": (
+        "is not allowed by any rule",
+        "Use what is allowed instead, or tell the user what you need.",
+    ),
+    "read-only": (
+        "is not certain to be read-only, and this agent may only read",
+        "Read with the file tools or with plain commands such as cat, grep, ls and git diff, and "
+        "describe any change instead of making it.",
+    ),
+    "workspace": (
+        "is outside the workspace, and would be changed",
+        "Write inside the workspace or a temporary folder instead, or leave this to the user.",
+    ),
+    "secret": (
+        "would be sent a secret, and no rule allows that host",
+        "Leave the secret out, or ask the user to allow the host with WebFetch(domain:…).",
+    ),
+    "unreadable": (
+        "cannot be checked in full against the permissions",
+        "Write it more plainly: in shorter commands, with programs and paths spelled out.",
+    ),
+}
+
+
+def explain(
+    objections: Sequence[Objection],
+    name: str,
+    written: Mapping[str, Any],
+    redaction: Redaction,
+    *,
+    advises: bool,
+) -> str:
+    """A line for each objection. `written` has the call's arguments as the model wrote them."""
+    # A subject that the model did not write may hold a hidden value, or a part of one.
+    known = redaction.redact_for_log("\n".join([name, *map(str, written.values())]))
+    lines = []
+    for _, cause, rule, subject in objections:
+        problem, advice = _CAUSES[cause]
+        shown = f"`{_excerpt(subject)}`" if subject and subject in known else "Part of this call"
+        problem = problem.format(rule=redaction.redact_for_log(rule))
+        lines.append(f"- {shown} {problem}. {advice if advises else ''}".rstrip())
+    return "\n".join(dict.fromkeys(lines))
+
+
+def _excerpt(text: str) -> str:
+    return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"

@@ -1,0 +1,99 @@
+"""Holds each tool call to an agent's own policy, and to that of every agent above it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from deerflow_core._core.calls import Ask, Call, Refuse, ToolCall
+from deerflow_core._core.run import CURRENT_TASK, Part, Run, Task
+from deerflow_core._core.stage import Stage, StageFactory, ToolDecision
+from deerflow_core._core.steps import Steps
+from deerflow_core._engines.permissions import Objection
+from deerflow_core._guards.permissions.explaining import DENIED, UNANSWERED, explain
+from deerflow_core._guards.permissions.policy import Policy
+from deerflow_core._guards.permissions.requests import Seen, describe
+
+GUARD = "permissions"
+
+
+class InForce(Part):
+    """The policies that hold for one agent, from the lead's to its own. All must allow a call."""
+
+    def __init__(self, run: Run) -> None:
+        task = run.task or run.outer_task
+        self.policies = policies_for(task) if task else []
+        # How many of them have a stage.
+        self.started = 0
+
+    def start(self, own: Iterable[Policy]) -> list[Stage]:
+        """Adds `own`, and returns a stage for the policies that have none yet."""
+        self.policies += [policy for policy in own if policy not in self.policies]
+        first, self.started = self.started, len(self.policies)
+        return [_PermissionsStage(self.policies[:], first)] if first < self.started else []
+
+
+def policies_for(task: Task) -> list[Policy]:
+    own = [task.permissions] if isinstance(task.permissions, Policy) else []
+    return [*task.parent.part(InForce).policies, *own]
+
+
+class _Inherited(StageFactory):
+    """Judges the calls of a sub-agent that has no `PermissionsMiddleware`."""
+
+    _role = "judge"
+    _kind = "inherited_permissions"
+    _holds_in_compiled_agents = True
+    name = ""
+
+    def _start(self, call: Call) -> list[Stage]:
+        run = call.run
+        return run.part(InForce).start(()) if run.task or run.outer_task else []
+
+    def _for_child(self, run: Run) -> Self | None:
+        return self if run.part(InForce).policies else None
+
+
+INHERITED = _Inherited()
+
+
+def objections_to(seen: Seen, policies: Sequence[Policy], first: int = 0) -> Steps[list[Objection]]:
+    """The strictest objections of the policies from the `first` on.
+
+    A policy knows the project and the mapped tools of those before it.
+    """
+    found: list[Objection] = []
+    project, mapped = None, {}
+    for index, policy in enumerate(policies):
+        mapped = {**mapped, **policy.tool_arguments}
+        if index >= first:
+            secrets = policy.config.on_secret != "allow"
+            request, root, directory = describe(seen, mapped, secrets=secrets)
+            found += yield from policy.decide(request, policy.site(root, directory, project))
+        project = policy.workspace or project or policy.project
+    return [one for one in found if one.verdict == "deny"] or found
+
+
+class _PermissionsStage(Stage):
+    def __init__(self, policies: Sequence[Policy], first: int) -> None:
+        self._policies = policies
+        self._first = first
+
+    def before_tool(self, call: ToolCall) -> Steps[ToolDecision]:
+        run, written, task = call.run, call.request.tool_call["args"], CURRENT_TASK.get()
+        # A host whose sub-agents join this run has already made the call its task.
+        is_hosted = task is not None and task.parent is run
+        seen = Seen(call.name, call.request.tool, call.args, written, run.shell_tools, is_hosted)
+        found = yield from objections_to(seen, self._policies, self._first)
+        for verdict in dict.fromkeys(f"{one.verdict}:{one.rule or one.cause}" for one in found):
+            call.report(GUARD, run.redaction.redact_for_log(verdict))
+        if not found:
+            call.report(GUARD, "pass")
+            return None
+        advice = explain(found, call.name, written, run.redaction, advises=True)
+        if found[0].verdict == "deny":
+            return Refuse(f"{DENIED}\n{advice}")
+        return Ask(
+            # An approval covers only the stage that asked for it.
+            guard=f"{GUARD}\n{self._first}" if self._first else GUARD,
+            reason=explain(found, call.name, written, run.redaction, advises=False),
+            otherwise=Refuse(f"{UNANSWERED}\n{advice}"),
+        )
