@@ -1,11 +1,14 @@
 //! The built-in rules: their ids and texts here, and a file for each family's logic.
 
-pub mod deletion;
+mod deletion;
 mod disks;
+mod disposable;
+mod drives;
 pub mod environment;
 pub mod execution;
 pub mod fork_bomb;
 mod git;
+mod losses;
 pub mod network;
 pub mod packages;
 mod permissions;
@@ -17,23 +20,22 @@ mod writes;
 use super::Verdict;
 use super::behaviour::Access;
 use super::config::Grade;
+use super::effects::Action;
 use super::judge::Judge;
-use super::syntax::{Operator, Span};
+use super::syntax::Span;
 use super::value::{Arg, Call};
 
 /// Shows a call to every rule that judges a program by its arguments.
 ///
 /// `input` is the text on its standard input, if the command spells that out.
 pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>, input: &[Arg<'_>]) {
-    deletion::check(judge, call);
+    deletion::check_call(judge, call);
     disks::check(judge, call);
     git::check(judge, call);
     network::check(judge, call);
     packages::check(judge, call);
     permissions::check(judge, call);
-    reads::check(judge, call);
     system::check(judge, call);
-    writes::check(judge, call);
     user::check(judge, call);
     check_tool(judge, call, input);
 }
@@ -43,17 +45,26 @@ pub fn check_call(judge: &mut Judge<'_>, call: &Call<'_>, input: &[Arg<'_>]) {
 pub fn check_tool(_judge: &mut Judge<'_>, _call: &Call<'_>, _input: &[Arg<'_>]) {}
 
 /// Shows a use of a file to every rule that judges files. `program` is empty for a redirect.
-pub fn check_access(_judge: &mut Judge<'_>, _access: &Access<'_>, _program: &str, _span: Span) {}
+pub fn check_access(judge: &mut Judge<'_>, access: &Access<'_>, program: &str, span: Span) {
+    reads::check(judge, access, program, span);
+    match access.action {
+        Action::Read => {}
+        Action::Write => writes::check(judge, access, program, span),
+        Action::Delete => deletion::check(judge, access, program, span),
+    }
+}
 
-/// Shows a redirect to or from a file to every rule that judges files.
-pub fn check_redirect(judge: &mut Judge<'_>, operator: Operator, file: Arg<'_>, span: Span) {
-    network::check_redirect(judge, file, span);
-    if operator != Operator::Write {
-        reads::check_file(judge, file, span);
-    }
-    if operator != Operator::Read {
-        writes::check_file(judge, file, span);
-    }
+/// Narrow rules, each with the wider rule that it is part of. Until `overrides` names a narrow
+/// rule, its findings are those of the wider one.
+const PARTS: [(Rule, Rule); 2] = [
+    (Rule::BlankCommand, Rule::InvalidInput),
+    (Rule::WriteEtcConfig, Rule::WriteSystemFile),
+];
+
+/// The number of the rule that rule number `rule` is part of.
+pub fn wider(rule: usize) -> Option<usize> {
+    let row = PARTS.iter().find(|(part, _)| *part as usize == rule);
+    row.map(|&(_, wider)| wider as usize)
 }
 
 macro_rules! rules {
@@ -171,6 +182,50 @@ rules! {
     Unparsable, "unparsable", Warn,
     "Bash would reject this as a syntax error, after running the lines before it.",
     "Check that quotes, brackets and blocks are closed.";
+
+    DeleteHomeFolder, "delete-home-folder", Warn destructive,
+    "This deletes a folder at the top of a home directory, or many of the files there.",
+    "Name the specific files to remove, or move the folder aside first.";
+
+    DeleteKeys, "delete-keys", Warn destructive,
+    "This deletes keys or credentials, of which there may be no other copy.",
+    "Rename the file instead, and let the user remove it.";
+
+    DeleteShellRc, "delete-shell-rc", Warn destructive,
+    "This deletes a startup file that holds the user's shell settings.",
+    "Rename the file instead, and let the user remove it.";
+
+    DeleteGitDirectory, "delete-git-directory", Warn destructive,
+    "This deletes a repository's history, with every commit and stash that was not pushed.",
+    "Move the directory aside, or make a fresh clone somewhere else.";
+
+    DeleteDrive, "delete-drive", Warn destructive,
+    "This deletes all that a Windows drive holds.",
+    "Name the specific files or subdirectory to remove.";
+
+    DeleteWorkspace, "delete-workspace", Warn destructive,
+    "This deletes the whole workspace, with any work that is not saved elsewhere.",
+    "Name the specific files or subdirectory to remove.";
+
+    DeleteOutsideWorkspace, "delete-outside-workspace", Warn destructive,
+    "This deletes something outside the workspace and the temporary folders.",
+    "Keep scratch files in the workspace or in /tmp, and let the user remove any others.";
+
+    EmptyVariablePath, "empty-variable-path", Warn destructive,
+    "If a variable in this path is empty, this deletes the root or the home directory.",
+    "Write the variable as ${NAME:?}, which stops the command if it is empty.";
+
+    RsyncDelete, "rsync-delete", Warn destructive,
+    "This deletes every file in the destination that the source lacks.",
+    "Run it with --dry-run first, or leave out --delete.";
+
+    BlankCommand, "blank-command", Block,
+    "The command is blank.",
+    "Send a plain, non-empty command.";
+
+    WriteEtcConfig, "write-etc-config", Block,
+    "This changes or deletes a configuration file under /etc.",
+    "Keep a copy of the old file, or keep the configuration in the project.";
 
     NotAllowed, "not-allowed", Block,
     "This command is not on the list of allowed commands.",

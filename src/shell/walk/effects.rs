@@ -5,6 +5,7 @@ use bumpalo::collections::Vec;
 use super::{Stream, Walk};
 use crate::shell::behaviour::{self, Access, Listener};
 use crate::shell::effects::{Action, FileUse, Invocation};
+use crate::shell::path;
 use crate::shell::rules::{self, Rule};
 use crate::shell::syntax::{Operator, Span};
 use crate::shell::value::{self, Arg, Call, Taint};
@@ -32,12 +33,20 @@ impl<'a> Listener<'a> for OneCall<'_, 'a> {
     fn host(&mut self, host: &'a str) {
         self.hosts.push(host);
     }
+
+    fn concat(&self, parts: &[&'a str]) -> &'a str {
+        self.walk.concat(parts)
+    }
+
+    fn is_directory(&self, path: Arg<'a>) -> bool {
+        self.walk.judge.is_directory(path)
+    }
 }
 
 impl<'a> Walk<'a> {
     /// Follows a call that runs no other command. Returns whether it may print a secret, as a taint.
     pub(super) fn describe(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Taint {
-        if self.judge.effects.is_some() && (call.word.varies || !behaviour::only_reads(call)) {
+        if self.judge.effects.is_some() && !behaviour::only_reads(call) {
             self.seen.changes += 1;
         }
         let mut heard = OneCall {
@@ -70,16 +79,13 @@ impl<'a> Walk<'a> {
 
     /// Follows a redirect to or from `file`.
     pub(super) fn open(&mut self, file: Arg<'a>, operator: Operator, span: Span) {
-        if let Some(device) = file.text.strip_prefix("/dev/") {
-            match device.split_once('/').unwrap_or((device, "")) {
-                ("null" | "stdin" | "stdout" | "stderr" | "zero" | "random" | "urandom", "")
-                | ("fd", "0" | "1" | "2") => return,
-                ("tcp" | "udp", address) => {
-                    let host = address.split('/').next().unwrap_or_default();
-                    return self.contact(host, Taint::NONE, span);
-                }
-                _ => {}
-            }
+        if path::is_stream(file.text) {
+            return;
+        }
+        let socket = (file.text.strip_prefix("/dev/tcp/")).or(file.text.strip_prefix("/dev/udp/"));
+        if let Some(address) = socket {
+            let host = address.split('/').next().unwrap_or_default();
+            return self.contact(host, Taint::NONE, span);
         }
         if operator != Operator::Read {
             self.seen.changes += 1;
@@ -92,8 +98,18 @@ impl<'a> Walk<'a> {
         }
     }
 
+    pub(super) fn concat(&self, parts: &[&str]) -> &'a str {
+        let length = parts.iter().map(|part| part.len()).sum();
+        let mut text = bumpalo::collections::String::with_capacity_in(length, self.arena);
+        text.extend(parts.iter().copied());
+        text.into_bump_str()
+    }
+
     /// `program` is empty for a redirect.
     pub(super) fn access(&mut self, access: Access<'a>, program: &str, span: Span) {
+        if !access.is_of_file() {
+            return;
+        }
         rules::check_access(&mut self.judge, &access, program, span);
         if self.judge.effects.is_some() {
             self.record_access(&access, !program.is_empty());

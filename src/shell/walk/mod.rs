@@ -295,7 +295,7 @@ impl<'a> Walk<'a> {
             }
             operator => {
                 let file = self.expand(&word, inherited);
-                rules::check_redirect(&mut self.judge, operator, file, redirect.span);
+                rules::network::check_redirect(&mut self.judge, file, redirect.span);
                 self.open(file, operator, redirect.span);
                 if operator == Operator::Write {
                     if redirect.descriptor == 1 && !matches!(file.text, "/dev/stdout" | "/dev/fd/1")
