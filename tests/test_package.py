@@ -16,7 +16,8 @@ PUBLIC = {
         Finding Guard GuardDecision GuardedCall Harness
         InputLimitError InternalError JournalError JournalRun JournalTask LedgerError
         LoopGuardMiddleware OutputError OutputNotFoundError OutputPage OutputStore PIIBlockedError
-        PIIRedactionMiddleware Receipt ReceiptLedger ReceiptMiddleware Redactor RunJournal
+        PIIRedactionMiddleware PermissionsMiddleware
+        Receipt ReceiptLedger ReceiptMiddleware Redactor RunJournal
         RunReport ShellClassifier ShellGuardMiddleware ShellRule Span StateError SubAgent
         SubAgentConfig SubAgentMiddleware SubAgentRegistry Synopsis TaskReport TokenBudgetError
         TokenBudgetMiddleware TokenCounter ToolOutputMiddleware Usage

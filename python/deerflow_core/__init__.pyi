@@ -35,6 +35,9 @@ from deerflow_core._guards.custom.guard import GuardDecision as GuardDecision
 from deerflow_core._guards.custom.guard import GuardedCall as GuardedCall
 from deerflow_core._guards.loops.middleware import LoopGuardMiddleware as LoopGuardMiddleware
 from deerflow_core._guards.output.middleware import ToolOutputMiddleware as ToolOutputMiddleware
+from deerflow_core._guards.permissions.middleware import (
+    PermissionsMiddleware as PermissionsMiddleware,
+)
 from deerflow_core._guards.pii.middleware import PIIRedactionMiddleware as PIIRedactionMiddleware
 from deerflow_core._guards.pii.restore import restore_stream as restore_stream
 from deerflow_core._guards.pii.thread import arestore_thread as arestore_thread

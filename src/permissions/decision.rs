@@ -1,15 +1,13 @@
 //! Takes a call apart, and collects the objections to each part.
 
-use std::net::IpAddr;
-
 use super::command::{self, CommandPattern};
 use super::files::Files;
 use super::location::{Use, with_slashes};
 use super::rule::{Rule, Target};
 use super::wildcard::{host_matches, text_matches};
 use super::{Call, Cause, Depth, Kind, Objection, Paths, Policy, Site, Verdict};
-use crate::shell::path::{self, is_within};
-use crate::shell::{Action, Effects, FileUse, Invocation};
+use crate::shell::path::{self, basename, is_stream, is_within};
+use crate::shell::{Action, Effects, FileUse, Invocation, is_loopback};
 
 const MAX_OBJECTIONS: usize = 5;
 /// Variables that change neither which program runs, nor what code it loads.
@@ -53,6 +51,8 @@ pub fn decide(policy: &Policy, call: &Call, site: &Site, blocks: bool) -> Option
     for command in &call.commands {
         decision.command(command);
     }
+    let sources = call.files.iter().filter(|one| one.action != Action::Write);
+    let arrivals: Vec<_> = sources.map(|file| basename(&file.path)).collect();
     for file in &call.files {
         let path = with_slashes(&file.path);
         let file = Use {
@@ -63,6 +63,7 @@ pub fn decide(policy: &Policy, call: &Call, site: &Site, blocks: bool) -> Option
             is_glob: file.is_glob,
             depth: file.depth,
             reveals: file.reveals,
+            arrivals: &arrivals,
             known_end: None,
             is_anywhere: false,
         };
@@ -162,7 +163,8 @@ impl<'a> Decision<'a> {
 
     /// Asks, if a rule might have objected to what could not be read.
     fn unreadable(&mut self) {
-        let is_about_parts = |rule: &Rule| !matches!(rule.target, Target::Tool(_) | Target::Argument(..));
+        let is_about_parts =
+            |rule: &Rule| !matches!(rule.target, Target::Tool(_) | Target::Argument(..));
         let policy = self.policy;
         if self.site.is_confined
             || policy.config.on_secret != Verdict::Allow
@@ -195,19 +197,7 @@ impl<'a> Decision<'a> {
                 self.object(config.default, Cause::Default, text);
             }
         }
-        let mut writes = vec![false; effects.calls.len()];
-        for file in effects.files.iter().filter(|f| f.action == Action::Write) {
-            file.call.inspect(|&call| writes[call] = true);
-        }
-        for file in effects.files.iter().filter(|file| file.machine.is_none()) {
-            let is_granted = match file.call {
-                Some(call) => grants[call] != Grant::ByFiles,
-                // A rule for a command does not cover the file that its output is sent to.
-                None => is_granted || file.action == Action::Read && !config.allows_reads,
-            };
-            let is_copied = file.call.is_some_and(|call| writes[call]);
-            self.file(&by_command(file, is_copied), is_granted);
-        }
+        self.files_of(&effects, &grants, is_granted);
         for host in &effects.hosts {
             self.host(host, self.call.has_secret);
         }
@@ -216,9 +206,37 @@ impl<'a> Decision<'a> {
         }
     }
 
+    /// `is_granted` says that the command is allowed as a whole.
+    fn files_of(&mut self, effects: &Effects, grants: &[Grant], is_granted: bool) {
+        // For each call, how many paths it writes, and the names of the others that it uses.
+        let mut uses = vec![(0, Vec::new()); effects.calls.len()];
+        for file in &effects.files {
+            match (file.call, file.action) {
+                (Some(call), Action::Write) => uses[call].0 += 1,
+                (Some(call), _) => uses[call].1.push(basename(&file.path)),
+                (None, _) => {}
+            }
+        }
+        let allows_reads = self.policy.config.allows_reads;
+        for file in effects.files.iter().filter(|file| file.machine.is_none()) {
+            let is_granted = match file.call {
+                Some(call) => grants[call] != Grant::ByFiles,
+                // A rule for a command does not cover the file that its output is sent to.
+                None => is_granted || file.action == Action::Read && !allows_reads,
+            };
+            let (writes, sources) = file.call.map_or((0, &[][..]), |c| (uses[c].0, &uses[c].1));
+            let arrivals = if writes == 1 { sources } else { &[] };
+            self.file(&by_command(file, writes > 0, arrivals), is_granted);
+        }
+    }
+
     /// Tries the `Bash` rules that object on each call, at any depth.
     fn programs(&mut self, text: &str, effects: &Effects) {
-        let patterns = || self.policy.objecting().filter_map(|r| as_command(&r.target));
+        let patterns = || {
+            self.policy
+                .objecting()
+                .filter_map(|r| as_command(&r.target))
+        };
         if patterns().next().is_none() {
             return;
         }
@@ -259,9 +277,6 @@ impl<'a> Decision<'a> {
         for parent in calls.iter().filter_map(|call| call.parent) {
             runs_others[parent] = true;
         }
-        if let Some(name) = effects.variables.iter().find(|name| steers_programs(name)) {
-            self.object(default, Cause::Default, name);
-        }
         let mut grants: Vec<Grant> = Vec::with_capacity(calls.len());
         for (call, runs_others) in calls.iter().zip(runs_others) {
             let grant = match call.parent.map(|parent| grants[parent]) {
@@ -273,12 +288,19 @@ impl<'a> Decision<'a> {
             }
             grants.push(grant.unwrap_or(Grant::Whole));
         }
+        for (name, call) in &effects.variables {
+            if call.is_none_or(|call| grants[call] == Grant::None) {
+                self.object(default, Cause::Default, name);
+            }
+        }
         grants
     }
 
     fn grant(&self, call: &Invocation, runs_others: bool) -> Option<Grant> {
         let words: Vec<_> = call.words.iter().map(String::as_str).collect();
-        let program = words.first().filter(|one| !one.contains(char::is_whitespace))?;
+        let program = words
+            .first()
+            .filter(|one| !one.contains(char::is_whitespace))?;
         let is_harmless = |one: &String| {
             let name = one.split('=').next();
             HARMLESS_VARIABLES.split(' ').any(|one| name == Some(one))
@@ -286,10 +308,12 @@ impl<'a> Decision<'a> {
         let is_plain = call.assignments.iter().all(is_harmless);
         let line = command::line(&words);
         let assigned = command::line(call.assignments.iter().chain([&line]));
-        let matches = |one: &&CommandPattern| one.matches(&assigned) || is_plain && one.matches(&line);
+        let matches =
+            |one: &&CommandPattern| one.matches(&assigned) || is_plain && one.matches(&line);
         let has_wildcard = self.allowed_commands().filter(matches);
         let has_wildcard = has_wildcard.map(CommandPattern::has_wildcard).min();
-        let changes_files = |word: &&str| *word == "-delete" || word.starts_with("-fprint") || *word == "-fls";
+        let changes_files =
+            |word: &&str| *word == "-delete" || word.starts_with("-fprint") || *word == "-fls";
         let config = &self.policy.config;
         match (has_wildcard, &words[..]) {
             // `find *` is written to allow searching, and not whatever else `find` can do.
@@ -362,16 +386,22 @@ fn as_command(target: &Target) -> Option<&CommandPattern> {
 }
 
 /// `is_copied` says that the same call writes a file, as one that copies or moves this one does.
-fn by_command(file: &FileUse, is_copied: bool) -> Use<'_> {
-    let is_whole = file.is_recursive && (is_copied || file.action != Action::Read);
+fn by_command<'a>(file: &'a FileUse, is_copied: bool, arrivals: &'a [&'a str]) -> Use<'a> {
+    let is_whole =
+        file.is_recursive && !file.is_partial && (is_copied || file.action != Action::Read);
     Use {
         action: file.action,
         path: &file.path,
         written: file.written.as_deref().unwrap_or(&file.path),
         paths: Paths::Real,
         is_glob: file.is_glob,
-        depth: if is_whole { Depth::Contents } else { Depth::Itself },
+        depth: if is_whole {
+            Depth::Contents
+        } else {
+            Depth::Itself
+        },
         reveals: is_copied && file.action == Action::Delete,
+        arrivals,
         known_end: file.unknown.last().map(|last| &file.path[last.end..]),
         is_anywhere: file.unknown.first().is_some_and(|first| first.start == 0),
     }
@@ -380,7 +410,10 @@ fn by_command(file: &FileUse, is_copied: bool) -> Use<'_> {
 /// Whether a call does nothing but run the calls in it.
 fn is_transparent(words: &[&str]) -> bool {
     match words {
-        ["timeout" | "nice" | "nohup" | "stdbuf" | "command" | "builtin", ..] => true,
+        [
+            "timeout" | "nice" | "nohup" | "stdbuf" | "command" | "builtin",
+            ..,
+        ] => true,
         ["time" | "xargs", first, ..] => !first.starts_with('-'),
         [shell, "-c" | "-lc", _] => {
             let name = shell.strip_prefix("/bin/").unwrap_or(shell);
@@ -388,27 +421,4 @@ fn is_transparent(words: &[&str]) -> bool {
         }
         _ => false,
     }
-}
-
-/// Whether a variable that is already exported may decide what a later call runs.
-fn steers_programs(name: &str) -> bool {
-    matches!(name, "IFS" | "HOME" | "ENV" | "SHELL" | "PAGER" | "EDITOR")
-        || ["PATH", "_OPTIONS"].iter().any(|end| name.ends_with(end))
-        || (["LD_", "DYLD_", "GIT_", "BASH"].iter()).any(|start| name.starts_with(start))
-}
-
-fn is_stream(path: &str) -> bool {
-    path.strip_prefix("/dev/").is_some_and(|name| {
-        matches!(
-            name,
-            "null" | "zero" | "random" | "urandom" | "stdin" | "stdout" | "stderr" | "tty"
-        ) || (name.strip_prefix("fd/")).is_some_and(|number| number.parse::<u32>().is_ok())
-    })
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host_matches("localhost", host)
-        || host_matches("*.localhost", host)
-        || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
 }

@@ -229,7 +229,10 @@ impl<'a> Contents<'a> {
         let is_spared = |path: &&String| {
             file.action == Action::Write && places.projects().any(|one| is_within(one, path))
         };
-        let folders = location.real.iter().filter(|_| is_meant && !file.is_anywhere);
+        let folders = location
+            .real
+            .iter()
+            .filter(|_| is_meant && !file.is_anywhere);
         Self {
             places,
             folders: (folders.filter(is_folder).filter(|one| !is_spared(one))).collect(),

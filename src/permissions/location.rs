@@ -4,9 +4,7 @@ use super::disk::Disk;
 use super::pattern::{Anchor, Pattern};
 use super::{Config, Depth, Paths, Site};
 use crate::shell::Action;
-use crate::shell::path::{self, is_within};
-
-const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/var/folders", "/dev/shm"];
+use crate::shell::path::{self, TEMPORARY, is_within};
 
 /// One use of a path, by a file tool or by a command.
 pub struct Use<'a> {
@@ -18,6 +16,8 @@ pub struct Use<'a> {
     pub is_glob: bool,
     pub depth: Depth,
     pub reveals: bool,
+    /// The names of what the call may put in it, if it is written and turns out to be a folder.
+    pub arrivals: &'a [&'a str],
     /// If part of the path is unknown, what follows the last such part.
     pub known_end: Option<&'a str>,
     /// Whether the path starts with something unknown, and so may be anywhere.
@@ -136,6 +136,13 @@ impl<'a> Places<'a> {
             found.possible.push(self.disk.resolve("/", &in_project));
             found.possible.push(in_project);
         }
+        if file.action == Action::Write
+            && !file.arrivals.is_empty()
+            && self.disk.is_folder(&named) == Some(true)
+        {
+            let folder = self.disk.resolve("/", &named);
+            (found.possible).extend(file.arrivals.iter().map(|name| beneath(&folder, name)));
+        }
         found.named.push(named);
         if paths == Paths::Stored || file.is_anywhere {
             found.real = found.named.clone();
@@ -202,7 +209,6 @@ impl<'a> Places<'a> {
                 && (own.is_none() || !self.projects().any(|project| top(project, folder) == own))
         };
         let own = with_slashes(&self.config.temporary);
-        let mut folders = TEMPORARY.into_iter().chain([own.as_str()]);
-        folders.any(|one| one.len() > 1 && (holds(one) || holds(&self.disk.resolve("/", one))))
+        TEMPORARY.into_iter().any(holds) || own.len() > 1 && holds(&self.disk.resolve("/", &own))
     }
 }

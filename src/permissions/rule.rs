@@ -194,7 +194,8 @@ fn is_balanced(text: &str) -> bool {
 /// The known name that `name` is a slip for. Without a specifier it may be any tool's own name.
 fn meant(name: &str, has_specifier: bool) -> Option<&'static str> {
     let mut known = READERS.iter().chain(&WRITERS).chain(&OTHERS).copied();
-    let is_own_name = !has_specifier && (name.contains('*') || !name.starts_with(char::is_uppercase));
+    let is_own_name =
+        !has_specifier && (name.contains('*') || !name.starts_with(char::is_uppercase));
     if is_own_name || known.clone().chain(BY_ARGUMENT).any(|one| one == name) {
         return None;
     }

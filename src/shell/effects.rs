@@ -21,6 +21,9 @@ pub struct FileUse {
     /// Normalised, and resolved against the workspace and any earlier `cd`. The home directory is
     /// `~`, an unknown variable is `$NAME`, and any other unknown text is `$(…)`.
     pub path: String,
+    /// The path before it was normalised, if it has `..` or ends in `/`. Either changes where a
+    /// symbolic link leads.
+    pub written: Option<String>,
     /// Where the unknown parts of `path` are, in order.
     pub unknown: Vec<Range<usize>>,
     /// The host or the container that has the file, if it is not on this machine.
@@ -29,6 +32,8 @@ pub struct FileUse {
     pub is_glob: bool,
     /// Whether everything under a directory is meant too.
     pub is_recursive: bool,
+    /// Whether only some of that is picked, as by the tests of `find`.
+    pub is_partial: bool,
     /// The index of the call that uses it. A redirect has none.
     pub call: Option<usize>,
 }
@@ -38,6 +43,8 @@ pub struct FileUse {
 pub struct Invocation {
     /// The program as it is written and its arguments, spelled like a [`FileUse::path`].
     pub words: Vec<String>,
+    /// Each `NAME=value` before the program.
+    pub assignments: Vec<String>,
     /// The index of the call that runs this one, as `sudo` or `sh -c` does.
     pub parent: Option<usize>,
     /// Whether it is certain that this call, and those that it runs, only read local files.
@@ -60,6 +67,9 @@ pub struct Effects {
     pub sent_secrets: Vec<String>,
     /// In the order of the command. A call comes before those that it runs.
     pub calls: Vec<Invocation>,
+    /// The variables that it sets and that may change what later calls do, each with the index of
+    /// the call in which it does so.
+    pub variables: Vec<(String, Option<usize>)>,
 }
 
 impl Effects {

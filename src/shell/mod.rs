@@ -29,6 +29,7 @@ pub use effects::{Action, Effects, FileUse, Invocation};
 use judge::Judge;
 use rules::Rule;
 use syntax::Span;
+pub(crate) use walk::is_loopback;
 
 /// The most memory that a thread keeps for its next command.
 const KEPT_ARENA_BYTES: usize = 64 * 1024;

@@ -46,7 +46,7 @@ const SYSTEM: [&str; 9] = [
     "/usr/sbin",
     "/usr/lib",
 ];
-const TEMPORARY: [&str; 7] = [
+pub const TEMPORARY: [&str; 7] = [
     "/tmp",
     "/var/tmp",
     "/dev/shm",

@@ -16,9 +16,13 @@ impl<'a> Walk<'a> {
     ) -> Stream<'a> {
         let (argv, overflow) = self.arguments(words, stdin);
         let values = self.values.mark();
-        for word in assignments {
-            let assignment = self.expand(word, stdin);
-            self.assign(assignment, !argv.is_empty());
+        if self.judge.effects.is_some() && !argv.is_empty() {
+            self.record_assignments(assignments, stdin);
+        } else {
+            for word in assignments {
+                let assignment = self.expand(word, stdin);
+                self.assign(assignment, !argv.is_empty());
+            }
         }
         let Some(first) = argv.first() else {
             return Stream::default();

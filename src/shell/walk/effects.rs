@@ -7,7 +7,7 @@ use crate::shell::behaviour::{self, Access, Listener};
 use crate::shell::effects::{Action, FileUse, Invocation};
 use crate::shell::path;
 use crate::shell::rules::{self, Rule};
-use crate::shell::syntax::{Operator, Span};
+use crate::shell::syntax::{Operator, Span, Word};
 use crate::shell::value::{self, Arg, Call, Taint};
 
 /// Passes on what one call does, and keeps what is needed to follow secrets through it.
@@ -120,7 +120,15 @@ impl<'a> Walk<'a> {
     fn record_access(&mut self, access: &Access<'a>, is_by_call: bool) {
         let (path, unknown) = value::spell_out(&self.judge.locate_file(access));
         let machine = access.machine.or(self.judge.machine);
+        let text = access.path.text;
+        let written = (text.contains("..") || text.ends_with('/')).then(|| {
+            let is_relative = !(text.starts_with(['/', '\0']) || self.judge.directory.is_empty());
+            let start = [self.judge.directory, "/"].map(|part| if is_relative { part } else { "" });
+            value::spell_out(&[start[0], start[1], text].concat()).0
+        });
         let file = FileUse {
+            written,
+            is_partial: access.is_partial,
             action: access.action,
             path: if path.is_empty() { ".".into() } else { path },
             unknown,
@@ -146,6 +154,27 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Records that `name` is set to something that may change what later calls do.
+    #[cold]
+    pub(super) fn record_variable(&mut self, name: &str) {
+        let effects = self.judge.effects.get_or_insert_default();
+        effects.variables.push((name.into(), self.running));
+    }
+
+    /// Follows the assignments before a call, which hold only for that call.
+    #[cold]
+    pub(super) fn record_assignments(&mut self, assignments: &[Word<'a>], stdin: Stream<'a>) {
+        let mut spelled = std::vec::Vec::new();
+        for word in assignments {
+            let assignment = self.expand(word, stdin);
+            let known = self.judge.effects.get_or_insert_default().variables.len();
+            self.assign(assignment, true);
+            (self.judge.effects.get_or_insert_default().variables).truncate(known);
+            spelled.push(value::spell_out(assignment.text).0);
+        }
+        self.assignments = spelled;
+    }
+
     /// Runs `follow`, and records `call` as the parent of the calls that it finds.
     #[cold]
     pub(super) fn recorded<T>(
@@ -158,6 +187,7 @@ impl<'a> Walk<'a> {
         let (index, parent, changes) = (calls.len(), self.running, self.seen.changes);
         calls.push(Invocation {
             words: words.map(|word| value::spell_out(word.text).0).collect(),
+            assignments: std::mem::take(&mut self.assignments),
             parent,
             is_read_only: false,
         });

@@ -33,6 +33,8 @@ use variables::Values;
 /// The body of a `for` loop is judged once for each item, if it has no more than these.
 const MAX_PASSES: usize = 32;
 
+pub use effects::is_loopback;
+
 /// Walks `command`, and returns the judge with what it heard.
 pub fn run<'a>(arena: &'a Bump, judge: Judge<'a>, command: &'a str) -> Judge<'a> {
     let allowance = command.len().saturating_mul(4).saturating_add(1 << 18);
@@ -53,6 +55,7 @@ pub fn run<'a>(arena: &'a Bump, judge: Judge<'a>, command: &'a str) -> Judge<'a>
         concurrency: Concurrency::default(),
         seen: Seen::default(),
         running: None,
+        assignments: Vec::new(),
     };
     walk.script(command, Stream::default(), true);
     if let Some(effects) = &mut walk.judge.effects {
@@ -133,6 +136,8 @@ struct Walk<'a> {
     seen: Seen,
     /// The index of the call that is being followed, if calls are recorded.
     running: Option<usize>,
+    /// Those before the call that is about to be recorded.
+    assignments: Vec<String>,
 }
 
 impl<'a> Walk<'a> {
@@ -410,7 +415,10 @@ impl<'a> Walk<'a> {
 
     /// Gives `name` an unknown value of this taint.
     fn set_variable(&mut self, name: &'a str, taint: Taint, extends: bool) {
-        self.seen.changes += usize::from(!variables::is_harmless(name));
+        if self.judge.effects.is_some() && !variables::is_harmless(name) {
+            self.seen.changes += 1;
+            self.record_variable(name);
+        }
         if !self.values.is_empty() {
             self.values.forget(name);
         }
