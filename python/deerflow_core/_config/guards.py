@@ -5,6 +5,7 @@ from typing import Any
 
 from deerflow_core._config.deerflow import DEERFLOW_KEYS, DeerFlowKeys
 from deerflow_core._core.middleware import GuardMiddleware
+from deerflow_core._errors import ConfigError
 from deerflow_core._guards.budget.middleware import TokenBudgetMiddleware
 from deerflow_core._guards.context.middleware import ContextMiddleware
 from deerflow_core._guards.loops.middleware import LoopGuardMiddleware

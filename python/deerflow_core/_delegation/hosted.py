@@ -18,6 +18,7 @@ from deerflow_core._core.steps import Steps, run_effects
 from deerflow_core._delegation.delegate import absorb
 from deerflow_core._delegation.uncollected import UncollectedTasks
 from deerflow_core._guards.budget.spending import Spending
+from deerflow_core._guards.permissions.stage import InForce
 from deerflow_core._host import deerflow
 
 logger = logging.getLogger("deerflow_core")
@@ -36,6 +37,7 @@ class HostedTasks(StageFactory):
 
     def _start(self, call: Call) -> Sequence[Stage]:
         call.run.prompt_keys |= deerflow.PROMPT_KEYS
+        call.run.part(InForce).covers_hosted_agents = True
         return [_HostedStage(call.run), UncollectedTasks(call.run)]
 
 

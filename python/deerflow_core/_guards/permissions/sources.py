@@ -74,6 +74,11 @@ def read_option(parent: Section, key: str) -> Any:
     except TypeError as error:
         raise parent.error(key, str(error)) from None
 
+    if parent.is_section(key):
+        section = parent.section(key)
+        options |= {name: section.texts(name, None) for name in _VERDICTS if name in options}
+        options["read_only"] = section.boolean("read_only", None)
+
     def placed(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(placed, value))

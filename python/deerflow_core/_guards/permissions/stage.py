@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from deerflow_core._core.calls import Ask, Call, Refuse, ToolCall
-from deerflow_core._core.run import CURRENT_TASK, Part, Run, Task
+from deerflow_core._core.run import Part, Run, Task
 from deerflow_core._core.stage import Stage, StageFactory, ToolDecision
 from deerflow_core._core.steps import Steps
 from deerflow_core._engines.permissions import Objection
@@ -23,6 +23,8 @@ class InForce(Part):
         self.policies = policies_for(task) if task else []
         # How many of them have a stage.
         self.started = 0
+        # Whether the sub-agents that the host's own `task` tool starts are under them too.
+        self.covers_hosted_agents = False
 
     def start(self, own: Iterable[Policy]) -> list[Stage]:
         """Adds `own`, and returns a stage for the policies that have none yet."""
@@ -78,9 +80,8 @@ class _PermissionsStage(Stage):
         self._first = first
 
     def before_tool(self, call: ToolCall) -> Steps[ToolDecision]:
-        run, written, task = call.run, call.request.tool_call["args"], CURRENT_TASK.get()
-        # A host whose sub-agents join this run has already made the call its task.
-        is_hosted = task is not None and task.parent is run
+        run, written = call.run, call.request.tool_call["args"]
+        is_hosted = run.part(InForce).covers_hosted_agents
         seen = Seen(call.name, call.request.tool, call.args, written, run.shell_tools, is_hosted)
         found = yield from objections_to(seen, self._policies, self._first)
         for verdict in dict.fromkeys(f"{one.verdict}:{one.rule or one.cause}" for one in found):
