@@ -29,6 +29,7 @@ BENCHMARKS = {
     "subagents": "Delegation",
     "tasks": "The supervisor",
     "shell": "Shell",
+    "permissions": "Permissions",
     "pii": "Personal data",
     "tokens": "Tokens",
     "receipts": "Receipts",

@@ -20,13 +20,22 @@ fn check_effects(classifier: &Classifier, command: &str) {
     let effects = classifier.effects(command);
     for file in &effects.files {
         assert!(!file.path.contains('\0'));
-        assert!(file.unknown.iter().all(|part| file.path.get(part.clone()).is_some()));
+        assert!(
+            file.unknown
+                .iter()
+                .all(|part| file.path.get(part.clone()).is_some())
+        );
         assert!(file.call.is_none_or(|call| call < effects.calls.len()));
     }
     for (index, call) in effects.calls.iter().enumerate() {
         assert!(call.parent.is_none_or(|parent| parent < index));
     }
-    assert!(effects.sent_secrets.iter().all(|host| effects.hosts.contains(host)));
+    assert!(
+        effects
+            .sent_secrets
+            .iter()
+            .all(|host| effects.hosts.contains(host))
+    );
     if effects.read_only {
         assert!(effects.files.iter().all(|file| file.action == Action::Read));
         assert!(effects.hosts.is_empty());
@@ -53,7 +62,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut rng = rng_for(data);
     let result = classify(command);
     assert_linear(command, &mut rng, |text| drop(CLASSIFIER.classify(text)));
-    let classifier = if rng.bool() { &CLASSIFIER } else { &IN_WORKSPACE };
+    let classifier = if rng.bool() {
+        &CLASSIFIER
+    } else {
+        &IN_WORKSPACE
+    };
     check_effects(classifier, command);
     assert_linear(command, &mut rng, |text| drop(IN_WORKSPACE.classify(text)));
     assert_linear(command, &mut rng, |text| drop(classifier.effects(text)));

@@ -53,8 +53,13 @@ pub fn decide(policy: &Policy, call: &Call, site: &Site, blocks: bool) -> Option
     }
     let sources = call.files.iter().filter(|one| one.action != Action::Write);
     let arrivals: Vec<_> = sources.map(|file| basename(&file.path)).collect();
-    for file in &call.files {
-        let path = with_slashes(&file.path);
+    // Some tools take a backslash for a slash, and others do not.
+    let spellings = call.files.iter().flat_map(|file| {
+        let changed = Some(with_slashes(&file.path)).filter(|path| *path != file.path);
+        let kept = (changed.is_none() || !cfg!(windows)).then(|| file.path.clone());
+        changed.into_iter().chain(kept).map(move |one| (file, one))
+    });
+    for (file, path) in spellings {
         let file = Use {
             action: file.action,
             path: &path,
@@ -167,7 +172,7 @@ impl<'a> Decision<'a> {
             |rule: &Rule| !matches!(rule.target, Target::Tool(_) | Target::Argument(..));
         let policy = self.policy;
         if self.site.is_confined
-            || policy.config.on_secret != Verdict::Allow
+            || self.call.has_secret
             || !policy.ordered.is_empty()
             || policy.objecting().any(is_about_parts)
         {
@@ -226,7 +231,10 @@ impl<'a> Decision<'a> {
             };
             let (writes, sources) = file.call.map_or((0, &[][..]), |c| (uses[c].0, &uses[c].1));
             let arrivals = if writes == 1 { sources } else { &[] };
-            self.file(&by_command(file, writes > 0, arrivals), is_granted);
+            // What git writes holds only the files that it tracks.
+            let is_git = |call: usize| basename(&effects.calls[call].words[0]) == "git";
+            let is_copied = writes > 0 && !file.call.is_some_and(is_git);
+            self.file(&by_command(file, is_copied, arrivals), is_granted);
         }
     }
 
@@ -410,6 +418,7 @@ fn by_command<'a>(file: &'a FileUse, is_copied: bool, arrivals: &'a [&'a str]) -
 /// Whether a call does nothing but run the calls in it.
 fn is_transparent(words: &[&str]) -> bool {
     match words {
+        _ if words.iter().any(|word| word.contains('$')) => false,
         [
             "timeout" | "nice" | "nohup" | "stdbuf" | "command" | "builtin",
             ..,

@@ -9,6 +9,8 @@ use super::wildcard::Glob;
 const MAX_STEPS: usize = 200_000;
 /// Linux gives up after as many.
 const MAX_LINKS: usize = 40;
+/// A longer name with wildcards is not tried on each entry of a folder.
+const MAX_GLOB: usize = 512;
 
 /// Takes and gives absolute paths.
 #[derive(Default)]
@@ -18,6 +20,14 @@ pub struct Disk {
 
 fn child(folder: &str, name: &str) -> String {
     format!("{}/{name}", folder.trim_end_matches('/'))
+}
+
+/// On Windows, `/c/x` is `c:/x`.
+fn native(path: &str) -> String {
+    match path.as_bytes() {
+        [b'/', drive, b'/', ..] if cfg!(windows) => format!("{}:{}", *drive as char, &path[2..]),
+        _ => path.into(),
+    }
 }
 
 impl Disk {
@@ -33,7 +43,10 @@ impl Disk {
 
     /// `None` if nothing is there.
     pub fn is_folder(&self, path: &str) -> Option<bool> {
-        let found = self.step().then(|| fs::metadata(path).ok()).flatten();
+        let found = self
+            .step()
+            .then(|| fs::metadata(native(path)).ok())
+            .flatten();
         found.map(|metadata| metadata.is_dir())
     }
 
@@ -75,7 +88,10 @@ impl Disk {
 
     /// The name of each entry, and whether it is a folder and no link.
     fn entries(&self, folder: &str) -> impl Iterator<Item = (String, bool)> {
-        let listing = self.step().then(|| fs::read_dir(folder).ok()).flatten();
+        let listing = self
+            .step()
+            .then(|| fs::read_dir(native(folder)).ok())
+            .flatten();
         let entries = listing.into_iter().flatten().map_while(Result::ok);
         entries.take_while(|_| self.step()).map(|entry| {
             let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
@@ -88,6 +104,9 @@ impl Disk {
         let mut found = vec![String::from("/")];
         for name in path.split('/').filter(|name| !name.is_empty()) {
             let (glob, mut next) = (Glob::new(name), Vec::new());
+            if name.len() > MAX_GLOB && !glob.is_literal() {
+                self.steps.set(MAX_STEPS + 1);
+            }
             for folder in &found {
                 if glob.is_literal() {
                     let path = child(folder, name);

@@ -140,12 +140,19 @@ impl<'a> Files<'a> {
         let subjects = subjects(file, location.named.iter().chain(&location.real), location);
         let guesses = self::subjects(file, location.possible.iter(), location);
         let contents = Contents::of(self, file, location, file.depth == Depth::Contents);
+        let takes_contents =
+            file.depth == Depth::Contents && file.action != Action::Write && !file.is_anywhere;
+        let least = if takes_contents {
+            Reach::Holds
+        } else {
+            Reach::Matches
+        };
         let first = rules.find(|one| {
             let reach = |path: &str, subject: &Subject<'_>| self.reach(one, path, subject);
             let nearest = subjects.iter().map(|(path, one)| reach(path, one)).max();
             let is_match = |path: &str| reach(path, &Subject::plain(path)) == Reach::Matches;
             contents.is_hit(nearest, is_match)
-                || (guesses.iter()).any(|(path, one)| reach(path, one) == Reach::Matches)
+                || (guesses.iter()).any(|(path, one)| reach(path, one) >= least)
         })?;
         Some((first.verdict, Cause::Rule(first.text.into())))
     }

@@ -119,12 +119,16 @@ impl<'a> Places<'a> {
         };
         let named = join("/", &absolute(file.path));
         let mut found = Location::default();
-        if let Some(end) = file.known_end {
+        if let Some(end) = file
+            .known_end
+            .filter(|end| file.is_anywhere && end.len() > 1)
+        {
             let folders = [project, &self.config.home, "/"];
             (found.possible).extend(folders.iter().map(|folder| beneath(folder, end)));
         }
         // In a sandbox, the home is not ours.
-        (found.possible).extend(path::in_home(&named).map(|rest| beneath(&self.config.home, rest)));
+        let in_home = path::in_home(&named).filter(|_| !is_within(&named, project));
+        (found.possible).extend(in_home.map(|rest| beneath(&self.config.home, rest)));
         if matches!(paths, Paths::Virtual | Paths::Stored) {
             let rooted = join("/", file.path);
             found.possible.extend([beneath(project, &rooted), rooted]);
@@ -142,6 +146,10 @@ impl<'a> Places<'a> {
         {
             let folder = self.disk.resolve("/", &named);
             (found.possible).extend(file.arrivals.iter().map(|name| beneath(&folder, name)));
+        }
+        // With `globstar`, and in what `find` picks, `**` also stands for no folder at all.
+        if file.is_glob && named.contains("/**/") {
+            found.possible.push(named.replace("/**/", "/"));
         }
         found.named.push(named);
         if paths == Paths::Stored || file.is_anywhere {

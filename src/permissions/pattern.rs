@@ -77,7 +77,7 @@ impl<'a> Subject<'a> {
     pub fn glob(path: &'a str, is_unseen: bool) -> Self {
         let mut names = Self::plain(path).names;
         for (name, glob) in &mut names {
-            *glob = Some(Glob::new(name)).filter(|glob| !glob.is_literal());
+            *glob = Some(Glob::new(name)).filter(|glob| !glob.is_literal() && name != "**");
         }
         Self { names, is_unseen }
     }

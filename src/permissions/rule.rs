@@ -91,7 +91,8 @@ fn add(text: &str, verdict: Verdict, rules: &mut Vec<Rule>) -> Result<(), RuleEr
     let writes = WRITERS.contains(&name);
     let fault = |cause| RuleError::new(text, cause);
     let target = match (name, specifier) {
-        ("Read" | "Edit", None) => path_rule(writes, Vec::new()),
+        ("Read" | "Edit", None | Some("*")) => path_rule(writes, Vec::new()),
+        (_, None | Some("*")) => Target::Tool(tool_names(name, objects)),
         (_, Some(path)) if writes || READERS.contains(&name) => match path.strip_prefix('!') {
             Some(exception) => {
                 let patterns = Pattern::gitignore(exception, false).map_err(fault)?;
@@ -100,7 +101,6 @@ fn add(text: &str, verdict: Verdict, rules: &mut Vec<Rule>) -> Result<(), RuleEr
             }
             None => path_rule(writes, Pattern::gitignore(path, objects).map_err(fault)?),
         },
-        (_, None | Some("*")) => Target::Tool(tool_names(name, objects)),
         ("Bash", Some(command)) => Target::Command(CommandPattern::new(command).map_err(fault)?),
         ("WebFetch", Some(domain)) => Target::Host(host(domain).map_err(fault)?),
         ("Agent" | "Task", Some(agent)) => Target::Argument("Agent", agent.to_lowercase()),

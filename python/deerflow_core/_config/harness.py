@@ -146,7 +146,7 @@ def _check_version(root: Section) -> None:
 def _without_namesakes(root: Section, given: dict[str, Any], unused: list[str]) -> Section:
     """`root` without what others keep under one of our later names."""
     ours = [key for key in root if key not in _LATER or _has_our_form(root, key, unused)]
-    # Any program may have a `workspace`. It is ours only beside a key that the first release lacked.
+    # Any program may have a `workspace`. It is ours only beside one of our later keys.
     if "workspace" in ours and not {"preset", "permissions"} & {*ours, *given}:
         ours.remove("workspace")
     return Section({key: root._values[key] for key in ours}, root.file)

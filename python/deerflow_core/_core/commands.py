@@ -44,7 +44,7 @@ class ShellTools:
             return present
         if given.get("restart") is True or tool is None:
             return ()
-        declared = [key for key in candidates if key in _schemas(tool)]
+        declared = [key for key in candidates if key in argument_schemas(tool)]
         if not declared and name not in self._maybe_shells:
             raise ConfigError(
                 f"ShellGuardMiddleware guards the tool {name!r}, which has no argument "
@@ -66,7 +66,9 @@ class ShellTools:
             self._seen.add(tool.name)
             if tool.name in self.names:
                 continue
-            fields = [_schemas(tool).get(key) for key in ("command", "cmd") if _takes(tool, key)]
+            fields = [
+                argument_schemas(tool).get(key) for key in ("command", "cmd") if _takes(tool, key)
+            ]
             if any(map(_is_free_text, fields)):
                 warnings.warn(
                     f"The tool {tool.name!r} takes a command, and is not guarded. If it runs a "
@@ -100,7 +102,7 @@ def _arguments(given: Any, tool_names: Iterable[str]) -> dict[str, str]:
     return by_tool
 
 
-def _schemas(tool: BaseTool) -> Mapping[str, Any]:
+def argument_schemas(tool: BaseTool) -> Mapping[str, Any]:
     """The JSON schema of each argument that the model can give."""
     if isinstance(tool.args_schema, dict):
         # `tool.args` raises if there are no properties, as with many MCP tools.
@@ -112,7 +114,7 @@ def _takes(tool: BaseTool | None, argument: str) -> bool:
     if tool is None:
         return False
     # Building a tool's JSON schema is slow, and few tools have the fields that we look for.
-    return argument in (getattr(tool.args_schema, "model_fields", None) or _schemas(tool))
+    return argument in (getattr(tool.args_schema, "model_fields", None) or argument_schemas(tool))
 
 
 def _is_free_text(schema: object) -> bool:

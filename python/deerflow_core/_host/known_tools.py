@@ -45,8 +45,8 @@ _EDITOR_COMMANDS = {
 PATH_ARGUMENTS = (
     *("file_path", "path", "filepath", "filePath", "filename", "file", "paths", "filepaths"),
     *("dir_path", "directory", "notebook_path", "image_path"),
-    *("source_path", "source", "old_path"),
 )
+SOURCE_ARGUMENTS = ("source_path", "source", "old_path")
 DESTINATION_ARGUMENTS = ("destination_path", "destination", "new_path")
 FILTER_ARGUMENTS = ("glob", "include")
 DIRECTORY_ARGUMENTS = ("cwd", "workdir", "working_directory", "directory", "dir_path")

@@ -6,13 +6,13 @@ import threading
 import pytest
 from deepagents import create_deep_agent
 from deepagents.backends import CompositeBackend, FilesystemBackend, StateBackend
-from langchain.agents.middleware import FilesystemFileSearchMiddleware
+from langchain.agents.middleware import FilesystemFileSearchMiddleware, ShellToolMiddleware
 from langchain_anthropic.middleware import (
     FilesystemClaudeTextEditorMiddleware,
     StateClaudeMemoryMiddleware,
     StateClaudeTextEditorMiddleware,
 )
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from deerflow_core import ConfigError, PermissionsMiddleware
@@ -167,7 +167,32 @@ def test_anthropics_memory_is_never_outside_the_workspace(run):
     guard = PermissionsMiddleware(deny=["Edit(/memories/fixed/**)"], workspace="/no/such/folder")
     for path, expected in (("/memories/a", "allow"), ("/memories/fixed/a", "deny")):
         call = {"command": "create", "path": path, "file_text": ""}
-        assert with_middleware(run, guard, StateClaudeMemoryMiddleware(), "memory", **call) == expected
+        assert (
+            with_middleware(run, guard, StateClaudeMemoryMiddleware(), "memory", **call) == expected
+        )
+
+
+def test_langchains_shell_starts_in_its_root(run, project):
+    [shell] = ShellToolMiddleware(project / "docs").tools
+    guard = PermissionsMiddleware(deny=RULES, workspace=project)
+    state = run(build([tool_call("shell", command="cat ../.env"), "done"], [shell], [guard])[0])
+    assert outcome_of(state) == "deny"
+
+
+def test_a_toolkits_paths_start_at_its_root(run, project):
+    class ReadFileTool(BaseTool):
+        """It has the fields of langchain-community's."""
+
+        name: str = "read_file"
+        description: str = "Reads."
+        root_dir: str
+
+        def _run(self, file_path: str) -> str:
+            return "ran"
+
+    guard, read = PermissionsMiddleware(deny=RULES), ReadFileTool(root_dir=str(project))
+    script = [tool_call("read_file", file_path=f"{project}/.env"), "done"]
+    assert outcome_of(run(build(script, [read], [guard])[0])) == "deny"
 
 
 def test_langchains_search_tools(run, project):
@@ -202,6 +227,7 @@ def test_langchains_search_tools(run, project):
         ("MultiEdit", {"file_path": "/srv/project/src/a"}, "deny"),
         ("NotebookEdit", {"notebook_path": "src\\a.ipynb"}, "deny"),
         ("mcp__files__read_multiple_files", {"paths": ["a", ".env"]}, "deny"),
+        ("read_file", {"path": "a\\b/../.env"}, "deny"),
         ("read_file", {"path": "\ud800\0"}, "allow"),
     ],
 )

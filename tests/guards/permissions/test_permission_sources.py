@@ -69,7 +69,9 @@ def test_the_last_files_mode_decides_the_rest(write, mode, expected):
 
 
 def test_options_beside_settings(write):
-    guard = PermissionsMiddleware.from_settings(write(SETTINGS), default="allow", deny=["Bash(rm *)"])
+    guard = PermissionsMiddleware.from_settings(
+        write(SETTINGS), default="allow", deny=["Bash(rm *)"]
+    )
     by_command(guard, allow=["make"], deny=["rm a", "cat .env"])
 
 
@@ -81,7 +83,9 @@ def test_settings_as_windows_saves_them(write, encoding):
 
 def test_an_allow_rule_that_means_nothing_here_is_left_out(write):
     with pytest.warns(UserWarning, match=r"Search\(a\)"):
-        guard = PermissionsMiddleware.from_settings(write({"permissions": {"allow": ["Search(a)"]}}))
+        guard = PermissionsMiddleware.from_settings(
+            write({"permissions": {"allow": ["Search(a)"]}})
+        )
     assert decided(guard, "Search", query="a") == "ask"
 
 

@@ -42,7 +42,7 @@ class PermissionsCallback(BaseCallbackHandler):
         seen = Seen(name, None, args, args, parent.shell_tools, starts_guarded_agent=True)
         if found := drive(objections_to(seen, self._policies)):
             start = DENIED if found[0].verdict == "deny" else UNANSWERED
-            why = explain(found, name, args, parent.redaction, advises=True)
+            why = explain(found, seen, parent.redaction, advises=True)
             raise PermissionError(f"{name}: {start}\n{why}")
 
     def _has_been_judged(self) -> bool:

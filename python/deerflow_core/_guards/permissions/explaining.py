@@ -1,10 +1,10 @@
 """What the model and the person are told of a policy's objections."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from deerflow_core._core.services import Redaction
 from deerflow_core._engines.permissions import Objection
+from deerflow_core._guards.permissions.requests import Seen
 
 _EXCERPT = 200
 DENIED = "Permission denied, and the call was not run."
@@ -41,20 +41,18 @@ _CAUSES = {
 
 
 def explain(
-    objections: Sequence[Objection],
-    name: str,
-    written: Mapping[str, Any],
-    redaction: Redaction,
-    *,
-    advises: bool,
+    objections: Sequence[Objection], seen: Seen, redaction: Redaction, *, advises: bool
 ) -> str:
-    """A line for each objection. `written` has the call's arguments as the model wrote them."""
-    # A subject that the model did not write may hold a hidden value, or a part of one.
-    known = redaction.redact_for_log("\n".join([name, *map(str, written.values())]))
+    """A line for each objection."""
+    written = "\n".join([seen.name, *map(str, seen.written.values())])
+    known = redaction.redact_for_log(written)
+    hides_nothing = known == written and seen.args == seen.written
     lines = []
     for _, cause, rule, subject in objections:
         problem, advice = _CAUSES[cause]
-        shown = f"`{_excerpt(subject)}`" if subject and subject in known else "Part of this call"
+        # A path or a host may hold part of a hidden value, which no detector would know.
+        is_safe = subject and (hides_nothing or subject in known)
+        shown = f"`{_excerpt(subject)}`" if is_safe else "Part of this call"
         problem = problem.format(rule=redaction.redact_for_log(rule))
         lines.append(f"- {shown} {problem}. {advice if advises else ''}".rstrip())
     return "\n".join(dict.fromkeys(lines))

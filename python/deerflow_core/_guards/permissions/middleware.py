@@ -48,7 +48,7 @@ class PermissionsMiddleware(GuardMiddleware):
         read_only: Refuse whatever is not certainly read-only.
         on_secret: For sending a secret or a credentials file to a host that no rule allows.
         tool_arguments: For each of your own tools, what it does with each argument, as in
-            `{"save": {"target": "write"}}`: `"read"`, `"write"`, `"delete"`, `"command"` or `"url"`.
+            `{"save": {"to": "write"}}`: `"read"`, `"write"`, `"delete"`, `"command"` or `"url"`.
         settings: Claude Code's settings files, or their contents. A later mode wins.
         filesystem: Deep Agents' `FilesystemPermission`s, of which the first to match decides.
     """

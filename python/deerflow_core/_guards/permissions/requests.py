@@ -8,7 +8,9 @@ from functools import cache
 from typing import Any, Literal, NamedTuple, get_args
 from urllib.parse import unquote, urlsplit
 
-from deerflow_core._core.commands import ShellTools, commands_in, joined
+from langchain_core.tools import BaseTool
+
+from deerflow_core._core.commands import ShellTools, argument_schemas, commands_in, joined
 from deerflow_core._core.own_tool import TASK_TOOL, OwnTool
 from deerflow_core._engines.permissions import PathUse, Request
 from deerflow_core._engines.pii import Redactor
@@ -28,7 +30,7 @@ class Seen(NamedTuple):
     """A tool call, as far as it is known. `tool` is `None` if only its name is."""
 
     name: str
-    tool: object
+    tool: Any
     args: Mapping[str, Any]
     """With placeholders restored."""
     written: Mapping[str, Any]
@@ -88,9 +90,9 @@ def _mapped(seen: Seen, uses: Mapping[str, Any]) -> Request:
     def keys(*wanted: str) -> list[str]:
         return [key for key, use in uses.items() if use in wanted]
 
-    if declared := getattr(seen.tool, "args", None):
-        if wrong := [key for key in uses if key not in declared and key not in seen.args]:
-            raise ConfigError(f"tool_arguments: the tool {seen.name!r} has no {wrong[0]!r}.")
+    for key in uses.keys() - seen.args.keys() if isinstance(seen.tool, BaseTool) else ():
+        if (declared := argument_schemas(seen.tool)) and key not in declared:
+            raise ConfigError(f"tool_arguments: the tool {seen.name!r} has no {key!r}.")
     hosts, files = _addresses(_texts(seen.args, keys("url")))
     for key in keys("read", "write", "delete"):
         # A tool that is given no path works on its own folder.
@@ -125,6 +127,8 @@ def _files(seen: Seen, name: str) -> Request | None:
         return None
     # LangChain gives a tool that takes one string its argument under this key.
     paths = list(_texts(seen.args, (*known_tools.PATH_ARGUMENTS, "__arg1")))
+    if tool.use in ("copy", "move"):
+        paths += _texts(seen.args, known_tools.SOURCE_ARGUMENTS)
     if not paths and tool.alias not in ("LS", "Glob", "Grep"):
         return None
     files: list[tuple[PathUse, str]] = [(tool.use, path) for path in paths or ["."]]

@@ -1,4 +1,4 @@
-"""Reads permissions in the forms that people have: Claude Code's settings and Deep Agents' lists."""
+"""Reads permissions from Claude Code's settings, Deep Agents' lists and our config files."""
 
 import difflib
 import json

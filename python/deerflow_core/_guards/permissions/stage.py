@@ -89,12 +89,12 @@ class _PermissionsStage(Stage):
         if not found:
             call.report(GUARD, "pass")
             return None
-        advice = explain(found, call.name, written, run.redaction, advises=True)
+        advice = explain(found, seen, run.redaction, advises=True)
         if found[0].verdict == "deny":
             return Refuse(f"{DENIED}\n{advice}")
         return Ask(
             # An approval covers only the stage that asked for it.
             guard=f"{GUARD}\n{self._first}" if self._first else GUARD,
-            reason=explain(found, call.name, written, run.redaction, advises=False),
+            reason=explain(found, seen, run.redaction, advises=False),
             otherwise=Refuse(f"{UNANSWERED}\n{advice}"),
         )
