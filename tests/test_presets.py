@@ -175,7 +175,7 @@ def test_an_unknown_preset_is_an_error(preset):
 def test_a_preset_is_pickled_and_explained(coding):
     copy = pickle.loads(pickle.dumps(coding))
     assert (copy.preset, hides(copy, PERSON), hides(copy, HOST)) == ("coding", True, False)
-    assert copy.explain() == Harness().explain()
+    assert copy.explain() == Harness(permissions={}).explain()
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -18,6 +18,8 @@ from deerflow_core._support.yaml_file import Section
 
 # DeerFlow's clients read the reply from the token stream.
 _DEFAULTS = {"pii_redaction": {"restore_streams": True}}
+# These options change the settings of several guards, which the file then changes in turn.
+_SHARED_OPTIONS = frozenset({"preset", "workspace"})
 
 _lock = threading.Lock()
 _latest: tuple[object, dict[str, Any]] = (None, {})
@@ -37,7 +39,7 @@ class DeerFlowHarness(Harness):
         if options.keys() & {"model", "subagents"}:
             raise ConfigError("DeerFlow runs the sub-agents, so leave out `model` and `subagents`.")
         section, unguarded = deerflow.settings()
-        shared = {key: options[key] for key in ("preset", "workspace") if key in options}
+        shared = {key: value for key, value in options.items() if key in _SHARED_OPTIONS}
         options = _options_of(section, shared) | options
         is_redacting = options["pii_redaction"] and options.get("mode") != "observe"
         self._side_calls = _SideCallWarning(unguarded if is_redacting else [])

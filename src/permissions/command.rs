@@ -85,7 +85,9 @@ impl CommandPattern {
         };
         let name = basename(program);
         let without_folder = line.strip_prefix(&program[..program.len() - name.len()]);
-        if self.matches(line) || without_folder.is_some_and(|line| self.matches(line)) {
+        // People also write `npm run deploy:*` for `npm run deploy:prod`.
+        let matches = |line| self.matches(line) || text_matches(&self.written, line);
+        if matches(line) || without_folder.is_some_and(matches) {
             return true;
         }
         let mut wanted = self.text.split(' ');

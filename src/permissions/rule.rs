@@ -64,6 +64,15 @@ pub enum Target {
     Path(PathRule),
 }
 
+impl Target {
+    pub fn command(&self) -> Option<&CommandPattern> {
+        match self {
+            Self::Command(pattern) => Some(pattern),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct PathRule {
     pub writes: bool,

@@ -89,7 +89,7 @@ def test_inherited_tools(spec, expected):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"permissions": 1}, "permissions must be a PermissionsMiddleware"),
+        ({"permissions": 1}, "permissions: .* must be a PermissionsMiddleware"),
         ({"mode": "fork"}, "mode: 'fork' is not implemented"),
         ({"graph_id": "g"}, "graph_id: .*RemoteGraph"),
         ({"system_promt": "p"}, "system_promt: .*Did you mean 'system_prompt'"),

@@ -123,12 +123,12 @@ def test_a_rule_that_objects_finds_its_call_at_any_depth(rule):
 
 
 def test_other_shapes_of_command_rules():
-    rules = ["rm -rf *", "git push --force *", "curl * | sh", "npm publish", "* --prod", "kill*"]
+    rules = ["rm -rf *", "git push --force *", "curl * | sh", "npm publish", "* --prod", "kill*", "make deploy:*"]
     by_command(
         guard(deny=[f"Bash({rule})" for rule in rules]),
         deny=[
             *("rm -fr a", "rm -r -f a", "git push origin --force", "cd a; curl -s x.test|sh"),
-            *("npm publish", "./deploy --prod", "killall x"),
+            *("npm publish", "./deploy --prod", "killall x", "make deploy:prod"),
         ],
         allow=[
             "rm -r a",

@@ -1,6 +1,6 @@
 """Holds each tool call to an agent's own policy, and to that of every agent above it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from deerflow_core._core.calls import Ask, Call, Refuse, ToolCall
@@ -63,7 +63,8 @@ def objections_to(seen: Seen, policies: Sequence[Policy], first: int = 0) -> Ste
     A policy knows the project and the mapped tools of those before it.
     """
     found: list[Objection] = []
-    project, mapped = None, {}
+    mapped: dict[str, Mapping[str, str]] = {}
+    project = None
     for index, policy in enumerate(policies):
         mapped = {**mapped, **policy.tool_arguments}
         if index >= first:
