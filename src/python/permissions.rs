@@ -31,8 +31,9 @@ const PATHS: [(&str, Paths); 4] = [
     ("stored", Paths::Stored),
     ("either", Paths::Either),
 ];
-/// Each use of a path, with whether it gives the content away and whether it has wildcards.
-const USES: [(&str, (Action, Depth, bool, bool)); 8] = [
+/// A use of a path, with whether it gives the content away and whether it has wildcards.
+type PathUse = (Action, Depth, bool, bool);
+const USES: [(&str, PathUse); 8] = [
     ("read", (Action::Read, Depth::Itself, false, false)),
     ("filter", (Action::Read, Depth::Itself, false, true)),
     ("search", (Action::Read, Depth::Search, false, false)),
