@@ -48,7 +48,7 @@ def test_input_is_still_judged_when_invalid_input_only_warns():
         ("kubectl delete ns prod-eu", "block"),
         ("env A=1 sh -c '/bin/kubectl -v 2 delete ns live'", "block"),
         ("kubectl delete ns prod-eu --dry-run=client", "pass"),
-        ("kubectl delete ns staging", "pass"),
+        ("kubectl delete pod staging", "pass"),
         ("kubectl get ns prod-eu", "pass"),
         ("echo kubectl delete ns prod", "pass"),
         ("docker rm -vf x", "warn"),
@@ -67,9 +67,9 @@ def test_own_rules(make, command, verdict):
 
 
 def test_an_own_rule_reports_its_texts_and_takes_overrides():
-    rule = ShellRule(id="tf", command="terraform destroy", reason="Why.", hint="Plan.")
+    rule = ShellRule(id="tf", command="terraform refresh", reason="Why.", hint="Plan.")
     result = ShellClassifier(rules=[rule], overrides={"tf": "warn"}).classify(
-        "é; terraform destroy"
+        "é; terraform refresh"
     )
     assert result.findings == (
         Finding(rule="tf", verdict="warn", start=3, end=20, reason="Why.", hint="Plan."),

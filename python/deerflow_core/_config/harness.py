@@ -149,6 +149,8 @@ def _without_namesakes(root: Section, given: dict[str, Any], unused: list[str]) 
     # Any program may have a `workspace`. It is ours only beside one of our later keys.
     if "workspace" in ours and not {"preset", "permissions"} & {*ours, *given}:
         ours.remove("workspace")
+        if os.path.isdir(root.path("workspace", "")):
+            unused.append("workspace (without `preset` or `permissions: true` beside it)")
     return Section({key: root._values[key] for key in ours}, root.file)
 
 

@@ -11,12 +11,12 @@ pub const CURL: Syntax = Syntax::new(
     "AbcCdDeEFHKmoPQrtTuUwxXyYz",
     "output data data-raw data-binary data-urlencode data-ascii header user user-agent write-out \
      request url json form form-string upload-file output-dir max-time connect-timeout retry \
-     retry-delay retry-max-time referer cookie cookie-jar dump-header config cert key cacert capath \
-     cert-type key-type pass pubkey netrc-file proxy preproxy proxy-user proxy-header noproxy \
+     retry-delay retry-max-time referer cookie cookie-jar dump-header config cert key cacert \
+     capath cert-type key-type pubkey netrc-file proxy preproxy proxy-user proxy-header noproxy \
      socks4 socks4a socks5 socks5-hostname resolve connect-to doh-url range continue-at limit-rate \
      max-redirs max-filesize oauth2-bearer aws-sigv4 unix-socket interface trace trace-ascii \
      stderr url-query variable proto proto-redir ciphers tls-max time-cond speed-limit speed-time \
-     keepalive-time mail-from mail-rcpt quote etag-save etag-compare request-target",
+     keepalive-time mail-from mail-rcpt quote etag-save etag-compare request-target pass",
 )
 .switches("head netrc");
 
@@ -50,12 +50,16 @@ pub fn curl<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
         ),
     ]);
     USAGE.tell(call, teller);
-    let mut keeps_names = false;
+    let (mut keeps_names, mut saves) = (false, false);
     for flag in CURL.flags(call.args) {
         keeps_names |= flag.is("O", "remote-name-all");
+        saves |= flag.is("o", "output");
         if let Some(directory) = flag.value.filter(|_| flag.is_exactly("output-dir")) {
             teller.enter(directory);
         }
+    }
+    if !saves && !keeps_names {
+        return;
     }
     for flag in CURL.flags(call.args).filter(|flag| flag.is("o", "output")) {
         let file = flag.value.unwrap_or_default();

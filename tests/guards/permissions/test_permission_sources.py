@@ -209,6 +209,9 @@ def test_a_config_files_preset_and_switch(write):
 
     by_command(load("preset: coding\nworkspace: /srv/a"), ask=["touch /opt/a"])
     by_command(load("shell_guard: {audit_only: false}", workspace="/srv/a"), ask=["touch /opt/a"])
+    by_command(load("permissions: true\nworkspace: /srv/a"), ask=["touch /opt/a"])
+    with pytest.warns(UserWarning, match="no effect here: workspace"):
+        assert load("workspace: .").permissions is None
     assert load("preset: coding\npermissions: false").permissions is None
     assert load("preset: coding\npermissions: {enabled: false}").permissions is None
     with pytest.raises(ConfigError, match=r"config.yaml: permissions.*Raed\(a\)"):
