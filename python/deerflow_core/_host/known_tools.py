@@ -24,12 +24,12 @@ def _tools(use: PathUse, alias: str, names: str) -> dict[str, FileTool]:
 
 _FILE_TOOLS = {
     **_tools("read", "Read", "Read NotebookRead read_file view_image present_files get_file_info"),
-    **_tools("read", "Read", "read_text_file read_media_file read_multiple_files"),
+    **_tools("read", "Read", "read read_text_file read_media_file read_multiple_files"),
     **_tools("read", "LS", "LS ls list_directory list_dir directory_tree"),
     **_tools("read", "Glob", "Glob glob glob_search file_search search_files"),
     **_tools("search", "Grep", "Grep grep grep_search"),
-    **_tools("write", "Write", "Write write_file create_file create_directory"),
-    **_tools("edit", "Edit", "Edit MultiEdit NotebookEdit edit_file str_replace"),
+    **_tools("write", "Write", "Write write write_file create_file create_directory"),
+    **_tools("edit", "Edit", "Edit MultiEdit NotebookEdit edit edit_file str_replace"),
     **_tools("delete", "Edit", "delete delete_file file_delete"),
     **_tools("copy", "Edit", "copy_file"),
     **_tools("move", "Edit", "move_file"),
@@ -53,7 +53,14 @@ DIRECTORY_ARGUMENTS = ("cwd", "workdir", "working_directory", "directory", "dir_
 
 FETCH_TOOLS = frozenset(
     {"WebFetch", "web_fetch", "fetch", "fetch_url", "requests_get", "web_capture"}
-    | {"browser_navigate", "navigate_browser"}
+    | {
+        "webfetch",
+        "fetch_page",
+        "fetch_webpage",
+        "http_get",
+        "browser_navigate",
+        "navigate_browser",
+    }
 )
 # Tools that serve the agent itself, and use no file, command or host that a rule could be about.
 HELPER_TOOLS = frozenset(
