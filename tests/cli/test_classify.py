@@ -66,3 +66,11 @@ def test_the_effects_are_shown_as_text_and_as_json(capsys):
     main(["classify", "--json", "cat a"])
     result = json.loads(capsys.readouterr().out)
     assert (result["read_only"], result["reads"], result["hosts"]) == (True, ["a"], [])
+
+
+def test_a_rule_file_can_be_tried(tmp_path, capsys):
+    rule = 'reason = "r"\nhint = "h"\nmatch = ["shop wipe"]\nexamples = ["shop wipe"]'
+    (tmp_path / "shop.toml").write_text(f"[rules.shop-wipe]\n{rule}")
+    assert main(["classify", "--rule-file", str(tmp_path / "shop.toml"), "shop wipe"]) == 3
+    assert main(["classify", "--rule-file", str(tmp_path / "none.toml"), "ls"]) == 2
+    assert "none.toml" in capsys.readouterr().err

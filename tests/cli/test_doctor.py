@@ -221,7 +221,7 @@ def channels_are_loaded_from_further_away(patch):
 FAULTS = {
     tool_hooks_are_skipped: """
         in_the_lead in_a_sub_agent after_an_edit after_a_per_call_edit own_guard question receipts
-        large_output approval_in_a_sub_agent deep_guards parallel_calls_in_a_sub_agent
+        large_output approval_in_a_sub_agent deep_guards parallel_calls_in_a_sub_agent permissions
     """,
     model_hooks_are_skipped: "budget_of_the_tree",
     requests_take_their_messages_from_state: "round_trip round_trip_in_a_sub_agent deep_guards",

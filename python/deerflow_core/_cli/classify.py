@@ -24,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--workspace", metavar="DIR", help="the folder in which the command starts")
+    parser.add_argument(
+        "--rule-file", action="append", default=[], metavar="FILE", help="more rules; may repeat"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise ConfigError("give a command as one quoted argument, or on standard input")
         script, _ = read_text("-", None)
         command = script.removeprefix("\ufeff").replace("\r\n", "\n")
-    result = ShellClassifier(workspace=arguments.workspace).classify(command)
+    classifier = ShellClassifier(workspace=arguments.workspace, rule_files=arguments.rule_file)
+    result = classifier.classify(command)
     if arguments.json:
         findings = [{name: getattr(found, name) for name in _FIELDS} for found in result.findings]
         fields = {name: getattr(result, name) for name in ("read_only", *_EFFECTS)}

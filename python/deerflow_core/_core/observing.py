@@ -20,7 +20,7 @@ from deerflow_core._core.reviews import Reviews, settle
 from deerflow_core._core.run import LayerState
 from deerflow_core._core.state import PRIVATE
 from deerflow_core._core.steps import Handle, Steps
-from deerflow_core._core.tool_call import pass_outwards, receive, rewrite
+from deerflow_core._core.tool_call import is_unanswerable, pass_outwards, receive, rewrite
 from deerflow_core._host import approvals
 from deerflow_core._host.node import may_have_paused
 
@@ -80,6 +80,7 @@ def _observe_tool(call: ToolCall, handler: Handler) -> Steps[Any]:
             decisions.append((yield from outcome) if type(outcome) is GeneratorType else outcome)
         questions = [one for one in decisions if isinstance(one, Ask)]
         is_refused = any(isinstance(one, Refuse) for one in decisions)
+        is_refused = is_refused or any(is_unanswerable(one, call) for one in questions)
         settle(questions, "refuse" if is_refused else "ask")
         if is_refused or questions:
             call.report(OBSERVER, "would_refuse" if is_refused else "would_ask")

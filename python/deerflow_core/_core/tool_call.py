@@ -94,7 +94,7 @@ def judge(
         for decision in one.walk("before_tool", call):
             if type(decision) is GeneratorType:
                 decision = yield from decision
-            if isinstance(decision, Ask) and decision.otherwise and _nobody_can_answer(call):
+            if isinstance(decision, Ask) and is_unanswerable(decision, call):
                 questions.append(decision)
                 decision = decision.otherwise
             if isinstance(decision, Refuse):
@@ -105,8 +105,9 @@ def judge(
     return None, questions
 
 
-def _nobody_can_answer(call: ToolCall) -> bool:
-    return checkpointer(call.config) is None
+def is_unanswerable(question: Ask, call: ToolCall) -> bool:
+    """Whether `question` gives way to its refusal, since nobody could answer it."""
+    return question.otherwise is not None and checkpointer(call.config) is None
 
 
 def _decide(call: ToolCall, stages: Sequence[_native.Stages]) -> Steps[Refuse | None]:

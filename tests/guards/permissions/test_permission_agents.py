@@ -119,7 +119,7 @@ def test_observing_changes_nothing(run):
     harness = Harness(permissions=NO_ENV, workspace=PROJECT, mode="observe")
     state = run(build([bash("cat .env"), bash("touch /opt/a"), "done"], [shell], [harness])[0])
     assert len(ran) == 2
-    assert RunReport.from_state(state).guards["observe"] == {"would_refuse": 1, "would_ask": 1}
+    assert RunReport.from_state(state).guards["observe"] == {"would_refuse": 2}
 
 
 def test_in_a_graph_of_your_own(run):

@@ -12,6 +12,7 @@ from deerflow_core import (
     ConfigError,
     Finding,
     Harness,
+    RunReport,
     ShellClassifier,
     ShellGuardMiddleware,
 )
@@ -148,3 +149,21 @@ def test_the_preset_leaves_alone_a_namesake_that_is_no_shell(run):
     agent, _ = build(script, [run_command], [ShellGuardMiddleware(tool_names=["run_command"])])
     with pytest.raises(ConfigError, match="has no argument"):
         run(agent)
+
+
+@pytest.mark.parametrize(
+    ("mode", "ends"),
+    [
+        ("enforce", [" and refused", ""]),
+        ("observe", [" but RUN, as the harness only observes"] * 2),
+    ],
+)
+def test_the_report_lists_what_permissions_objected_to_among_its_problems(run, mode, ends):
+    shell, _ = pretend_shell("bash")
+    script = [tool_call("bash", command="touch /srv/x"), tool_call("bash", command="cat .env"), "."]
+    harness = Harness(workspace="/app", permissions={"deny": ["Read(.env)"]}, mode=mode)
+    report = RunReport.from_state(run(build(script, [shell], [harness])[0]))
+    problems = str(report).partition("Problems")[2]
+    assert f"1 tool call flagged (workspace){ends[0]}" in problems
+    assert f"1 tool call denied (Read(.env)){ends[1]}" in problems
+    assert report.guards.get("observe") == ({"would_refuse": 2} if mode == "observe" else None)

@@ -20,8 +20,8 @@ from deerflow_core._guards.shell.actions import Actions, strictest
 _EXCERPT = 200
 _FINDINGS_SHOWN = 5
 _NOBODY_TO_ASK = (
-    "Command blocked, and not run. It needs a person's approval, which this run cannot ask for. "
-    "Take a safer way, or tell the user what to run."
+    "Command blocked, and not run. It needs a person's approval, which an agent with no "
+    "checkpointer cannot ask for. Take a safer way, or tell the user what to run."
 )
 
 audit = logging.getLogger("deerflow_core.shell")

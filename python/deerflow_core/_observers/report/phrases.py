@@ -47,6 +47,8 @@ _EVENTS = {
     ("task_limit", "per_run"): ("task", "refused at the limit for the run"),
     ("turns", "stopped"): ("sub-agent", "told to answer at the last allowed model call"),
 }
+# The guards whose verdicts name rules, with what each of them judges.
+JUDGED = {"shell": "command", "permissions": "tool call"}
 _STATUSES = {"success": "succeeded", "error": "failed", "refused": "refused"}
 _REASONS = {
     "unknown_id": "no such receipt",
@@ -70,13 +72,8 @@ def guard_lines(report: RunData, receipts: list[Receipt], fault: str | None) -> 
     """A sentence for each guard that did anything."""
     lines = {}
     for guard, events in report.guards.items():
-        if guard == "shell":
-            lines[guard] = "; ".join(_shell(receipts))
-        elif guard == "permissions":
-            lines[guard] = "; ".join(
-                f"{counted(count, 'tool call')} {_permission(verdict)}"
-                for verdict, count in events.items()
-            )
+        if guard in JUDGED:
+            lines[guard] = "; ".join(_outcomes(guard, receipts))
         elif guard != "receipts":
             lines[guard] = "; ".join(_events(guard, events))
     if report.receipts or report._left_out or fault:
@@ -105,54 +102,49 @@ def _events(guard: str, events: Mapping[str, int]) -> Iterable[str]:
         yield ("kept from the model: " if guard == "pii" else "") + ", ".join(others)
 
 
-def _permission(verdict: str) -> str:
-    level, _, cause = verdict.partition(":")
-    words = {"deny": "denied", "ask": "held for approval"}.get(level)
-    return f"{words} ({cause})" if words else "passed"
-
-
-def _shell(receipts: list[Receipt]) -> Iterable[str]:
-    outcomes = Counter(filter(None, map(shell_outcome, receipts)))
+def _outcomes(guard: str, receipts: list[Receipt]) -> Iterable[str]:
+    outcomes = Counter(filter(None, (outcome_of(guard, receipt) for receipt in receipts)))
     for outcome in sorted(outcomes, key=lambda outcome: outcome != "passed"):
-        yield f"{counted(outcomes[outcome], 'command')} {outcome}"
+        yield f"{counted(outcomes[outcome], JUDGED[guard])} {outcome}"
 
 
-def shell_outcome(receipt: Receipt) -> str | None:
-    """The shell guard's verdict on a call, and whether anything overrode it."""
-    verdicts = [verdict.partition(":") for guard, verdict in receipt.verdicts if guard == "shell"]
+def outcome_of(judge: str, receipt: Receipt) -> str | None:
+    """The verdict of one of the `JUDGED` guards on a call, and whether anything overrode it."""
+    verdicts = [verdict.partition(":") for guard, verdict in receipt.verdicts if guard == judge]
     if not verdicts:
         return None
     levels = {level for level, _, _ in verdicts}
     if levels == {"pass"}:
         return "passed"
     rules = ", ".join(dict.fromkeys(rule for _, _, rule in verdicts if rule))
-    verdict = f"{'blocked' if 'block' in levels else 'flagged'} ({rules})"
+    stop = "blocked" if "block" in levels else "denied" if "deny" in levels else None
+    verdict = f"{stop or 'flagged'} ({rules})"
     person = [decision for guard, decision in receipt.verdicts if guard == "human"]
     if person:
         return f"{verdict}, then {' and '.join(dict.fromkeys(person))} by a person"
     if any(guard == "observe" for guard, _ in receipt.verdicts):
         return f"{verdict} but RUN, as the harness only observes"
     if receipt.status == "refused":
-        return verdict if "block" in levels else f"{verdict} and refused"
-    return (
-        f"{verdict} but RUN, as the guard only audits"
-        if "block" in levels
-        else f"{verdict} and run"
-    )
+        return verdict if stop else f"{verdict} and refused"
+    return f"{verdict} but RUN, as the guard only audits" if stop else f"{verdict} and run"
+
+
+def objections(receipt: Receipt) -> dict[str, str]:
+    """The outcome for each of the `JUDGED` guards that did not let the call pass."""
+    outcomes = {guard: outcome_of(guard, receipt) for guard in JUDGED}
+    return {guard: one for guard, one in outcomes.items() if one and one != "passed"}
 
 
 def decisions(receipt: Receipt) -> list[str]:
     """What guards did to one call, other than let it pass."""
-    outcome = shell_outcome(receipt)
-    found = [f"shell: {outcome}"] if outcome not in (None, "passed") else []
+    outcomes = objections(receipt)
+    found = [f"{guard}: {outcome}" for guard, outcome in outcomes.items()]
     for guard, verdict in receipt.verdicts:
-        if guard == "human" and outcome not in (None, "passed"):
-            continue  # The shell guard's outcome says what the person decided.
+        if guard == "human" and outcomes:
+            continue  # Those outcomes say what the person decided.
         if known := _EVENTS.get((guard, verdict)):
             found.append(f"{guard}: {' '.join(known)}")
-        elif guard == "permissions":
-            found += [f"{guard}: {_permission(verdict)}"] if verdict != "pass" else []
-        elif guard not in ("shell", "task"):
+        elif guard not in (*JUDGED, "task"):
             found.append(f"{guard}: {verdict}")
     return found
 

@@ -41,7 +41,7 @@ def problems(report: RunData, receipts: list[Receipt], fault: str | None) -> lis
             status = status_text(task.status, task.stop_reason)
             found.append(Problem(name, status + (f": {task.error}" if task.error else "")))
         citations += [Problem(name, bad) for bad in phrases.bad_citations(task.execution)]
-    return [*found, *_losses(report), *_commands(receipts, names), *citations]
+    return [*found, *_losses(report), *_objections(receipts, names), *citations]
 
 
 def _losses(report: RunData) -> Iterator[Problem]:
@@ -51,12 +51,12 @@ def _losses(report: RunData) -> Iterator[Problem]:
             yield Problem("run", phrases.counted_event(guard, event, count) + would)
 
 
-def _commands(receipts: list[Receipt], names: dict[str | None, str]) -> Iterator[Problem]:
-    """The blocked and flagged commands, counted by agent and outcome."""
+def _objections(receipts: list[Receipt], names: dict[str | None, str]) -> Iterator[Problem]:
+    """The calls that were blocked, denied or flagged, counted by agent and outcome."""
     outcomes = Counter(
-        (names.get(receipt.task, receipt.agent), outcome)
+        (names.get(receipt.task, receipt.agent), guard, outcome)
         for receipt in receipts
-        if (outcome := phrases.shell_outcome(receipt)) not in (None, "passed")
+        for guard, outcome in phrases.objections(receipt).items()
     )
-    for (who, outcome), count in outcomes.items():
-        yield Problem(who, f"{counted(count, 'command')} {outcome}")
+    for (who, guard, outcome), count in outcomes.items():
+        yield Problem(who, f"{counted(count, phrases.JUDGED[guard])} {outcome}")

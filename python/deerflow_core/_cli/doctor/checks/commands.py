@@ -64,3 +64,11 @@ def own_guard(probe: Probe) -> None:
     model = ScriptedModel([delegate(), shell("ls", "pwd"), "Done.", "Done."])
     probe.run(probe.agent(model, probe.harness(model=model, guards=[NoListing()])))
     expect("the commands that ran", probe.ran, ["pwd"])
+
+
+@check("A permission rule holds in a sub-agent.")
+def permissions(probe: Probe) -> None:
+    model = ScriptedModel([delegate(), shell("cat .env", "pwd"), "Done.", "Done."])
+    harness = probe.harness(model=model, permissions={"deny": ["Read(.env)"]})
+    probe.run(probe.agent(model, harness))
+    expect("the commands that ran", probe.ran, ["pwd"])
