@@ -20,6 +20,7 @@ pub mod shell;
 pub mod tasks;
 pub mod text;
 pub mod tokens;
+mod wildcard;
 
 #[cfg(feature = "python")]
 mod python;

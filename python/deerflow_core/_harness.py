@@ -79,7 +79,8 @@ class Harness(Dispatcher):
             shell guard takes commands to start there.
         permissions: It may also be the path of Claude Code's settings file, that file's content, or
             a list of Deep Agents' `FilesystemPermission`. With no rules, no workspace and no preset
-            that has settings for it, this guard is left out.
+            that has settings for it, this guard is left out. Under `"coding"`, an instance needs
+            its own `on_secret="ask"` to keep the preset's check for secrets.
         subagents: Specs, a `SubAgentRegistry`, or a configured `SubAgentMiddleware`.
         middleware: Your own, for the whole tree. It runs outside the guards, so they check
             whatever it adds or rewrites.

@@ -1,7 +1,7 @@
 //! The pattern of a `Bash` rule. It allows only what it spells out, and objects to more.
 
-use super::wildcard::text_matches;
 use crate::shell::path::basename;
+use crate::wildcard::text_matches;
 
 #[derive(Debug)]
 pub struct CommandPattern {

@@ -7,12 +7,12 @@ use super::wildcard::Glob;
 
 /// The most names that one call may look up or list.
 const MAX_STEPS: usize = 200_000;
-/// Linux gives up after as many.
+/// The most links that are followed in one path, as on Linux.
 const MAX_LINKS: usize = 40;
 /// A longer name with wildcards is not tried on each entry of a folder.
 const MAX_GLOB: usize = 512;
 
-/// Takes and gives absolute paths.
+/// The local disk, with a limit on the work for one call. Its paths are all absolute.
 #[derive(Default)]
 pub struct Disk {
     steps: Cell<usize>,
@@ -36,6 +36,11 @@ impl Disk {
         self.steps.get() > MAX_STEPS
     }
 
+    fn give_up(&self) {
+        self.steps.set(MAX_STEPS + 1);
+    }
+
+    /// Counts one look-up, and returns whether it may be made.
     fn step(&self) -> bool {
         self.steps.set(self.steps.get() + 1);
         !self.is_exhausted()
@@ -68,10 +73,12 @@ impl Disk {
                 }
                 _ => real.extend(["/", &name]),
             }
-            if missing_from.is_some() || links == MAX_LINKS || !self.step() {
+            if missing_from.is_some() || !self.step() {
                 continue;
             }
             match fs::read_link(&real) {
+                // A tool that resolves the path itself may follow more links than Linux does.
+                Ok(_) if links == MAX_LINKS => self.give_up(),
                 Ok(target) => {
                     let target = target.to_string_lossy();
                     real.truncate(if target.starts_with('/') { 0 } else { before });
@@ -105,7 +112,7 @@ impl Disk {
         for name in path.split('/').filter(|name| !name.is_empty()) {
             let (glob, mut next) = (Glob::new(name), Vec::new());
             if name.len() > MAX_GLOB && !glob.is_literal() {
-                self.steps.set(MAX_STEPS + 1);
+                self.give_up();
             }
             for folder in &found {
                 if glob.is_literal() {

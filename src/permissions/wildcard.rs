@@ -1,23 +1,6 @@
-//! Wildcards in a line of text, in a host's name and in a file's name.
+//! Wildcards in a host's name and in a file's name.
 
-use memchr::memmem;
-
-/// Whether `text` is `pattern`, in which `*` stands for any text.
-pub fn text_matches(pattern: &str, text: &str) -> bool {
-    let Some((first, others)) = pattern.split_once('*') else {
-        return pattern == text;
-    };
-    let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
-    let inner = text.strip_prefix(first).and_then(|t| t.strip_suffix(last));
-    let after = |rest: &'_ str, piece: &str| {
-        memmem::find(rest.as_bytes(), piece.as_bytes()).map(|at| at + piece.len())
-    };
-    inner.is_some_and(|inner| {
-        let mut pieces = middle.split('*');
-        let found = pieces.try_fold(inner, |rest, piece| Some(&rest[after(rest, piece)?..]));
-        found.is_some()
-    })
-}
+use crate::wildcard::{self, text_matches};
 
 /// A first label of `*` stands for one label or several. Any other `*` stays within its label.
 pub fn host_matches(pattern: &str, host: &str) -> bool {
@@ -101,26 +84,10 @@ impl Glob {
         chars.collect()
     }
 
-    /// Wildcards match a leading dot too. Only the latest `*` is ever tried again.
+    /// Wildcards match a leading dot too.
     pub fn matches(&self, name: &str) -> bool {
-        let (mut at, mut rest, mut retry) = (0, name.chars(), None);
-        loop {
-            if self.0.get(at) == Some(&Token::Star) {
-                at += 1;
-                retry = Some((at, rest.clone()));
-            }
-            let Some(c) = rest.next() else {
-                return at == self.0.len();
-            };
-            if self.0.get(at).is_some_and(|token| token.takes(c)) {
-                at += 1;
-            } else if let Some((after_star, from)) = &mut retry {
-                from.next();
-                (at, rest) = (*after_star, from.clone());
-            } else {
-                return false;
-            }
-        }
+        let is_star = |token: &&Token| matches!(token, Token::Star);
+        wildcard::matches(self.0.iter(), name, is_star, Token::takes)
     }
 
     /// As a shell matches, where only a dot matches a leading dot.

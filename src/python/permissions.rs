@@ -149,11 +149,20 @@ struct SiteFields<'py> {
     is_confined: bool,
 }
 
+/// `folder` as an absolute path. One that starts with `/` stays as it is on Windows too.
+fn absolute(folder: &Str<'_>) -> PyResult<String> {
+    let folder = text(folder)?;
+    Ok(match std::path::absolute(&folder) {
+        Ok(path) if !folder.starts_with('/') => path.to_string_lossy().into_owned(),
+        _ => folder,
+    })
+}
+
 impl SiteFields<'_> {
     fn read(&self) -> PyResult<Site> {
         Ok(Site {
-            projects: texts(&self.projects)?,
-            start: text(&self.start)?,
+            projects: (self.projects.iter().map(absolute)).collect::<PyResult<_>>()?,
+            start: absolute(&self.start)?,
             paths: choose(&PATHS, &self.paths)?,
             is_confined: self.is_confined,
         })

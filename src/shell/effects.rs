@@ -56,8 +56,10 @@ pub struct Invocation {
 pub struct Effects {
     /// Whether it is certain that the command changes nothing, and contacts no host.
     pub read_only: bool,
-    /// Whether all of the command could be read. If not, the lists may lack anything.
+    /// Whether the command was within every limit. If not, the lists may lack anything.
     pub is_complete: bool,
+    /// Whether it has a syntax error. What is around the error is still in the lists.
+    pub has_syntax_error: bool,
     /// In the order of the command, with repeats.
     pub files: Vec<FileUse>,
     /// In lower case and without a port, in the order of the command, with repeats.

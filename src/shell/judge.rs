@@ -129,8 +129,10 @@ impl<'a> Judge<'a> {
     }
 
     pub fn report(&mut self, rule: Rule, span: Span) {
-        if let (Some(effects), Rule::TooComplex | Rule::Unparsable) = (&mut self.effects, rule) {
-            effects.is_complete = false;
+        match (&mut self.effects, rule) {
+            (Some(effects), Rule::TooComplex) => effects.is_complete = false,
+            (Some(effects), Rule::Unparsable) => effects.has_syntax_error = true,
+            _ => {}
         }
         self.record(rule as usize, self.locate(span));
     }

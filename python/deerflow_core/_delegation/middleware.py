@@ -33,7 +33,7 @@ from deerflow_core._delegation.task_call import run_task
 from deerflow_core._delegation.tool import DelegationTool
 from deerflow_core._delegation.uncollected import UncollectedTasks
 from deerflow_core._errors import ConfigError
-from deerflow_core._host.tool_nodes import tool_names
+from deerflow_core._host.tool_nodes import tools_by_name
 from deerflow_core._host.tools import tool_name
 from deerflow_core._host.tracing import policy_that_omits
 from deerflow_core._host.unspanned import Unspanned
@@ -135,7 +135,8 @@ class SubAgentMiddleware(GuardMiddleware):
         names = set(map(tool_name, self._child_tools or ()))
         for agent in self.registry._definitions():
             added = (tool for one in agent.middleware for tool in getattr(one, "tools", ()))
-            names.update(map(tool_name, (*(agent.tools or ()), *added)), tool_names(agent.runnable))
+            names.update(map(tool_name, (*(agent.tools or ()), *added)))
+            names.update(tools_by_name(agent.runnable))
         return names
 
     def _with_model(self, model: BaseChatModel | str) -> Self:

@@ -58,7 +58,7 @@ class Runner:
         }
         if self._callback:
             policies = policies_for(task)
-            checks = [PermissionsCallback(task, policies)] if policies else []
+            checks = [PermissionsCallback(task, child, policies)] if policies else []
             own["callbacks"] = [self._callback, *checks]
         if isinstance(child, PregelProtocol):  # A graph keeps its own recursion limit.
             self._config = subgraph_config(child, config, own)

@@ -47,6 +47,8 @@ class Request(NamedTuple):
 
 
 class Site(NamedTuple):
+    """Where a call is made. A relative folder starts at the current directory."""
+
     projects: Sequence[str]
     start: str
     paths: Paths

@@ -24,13 +24,15 @@ def _tools(use: PathUse, alias: str, names: str) -> dict[str, FileTool]:
 
 _FILE_TOOLS = {
     **_tools("read", "Read", "Read NotebookRead read_file view_image present_files get_file_info"),
-    **_tools("read", "Read", "read read_text_file read_media_file read_multiple_files"),
+    **_tools("read", "Read", "read read_text_file read_media_file read_multiple_files view_file"),
     **_tools("read", "LS", "LS ls list_directory list_dir directory_tree"),
     **_tools("read", "Glob", "Glob glob glob_search file_search search_files"),
     **_tools("search", "Grep", "Grep grep grep_search"),
     **_tools("write", "Write", "Write write write_file create_file create_directory"),
+    **_tools("write", "Write", "write_to_file append_file"),
+    **_tools("edit", "Edit", "replace_in_file"),
     **_tools("edit", "Edit", "Edit MultiEdit NotebookEdit edit edit_file str_replace"),
-    **_tools("delete", "Edit", "delete delete_file file_delete"),
+    **_tools("delete", "Edit", "delete delete_file file_delete remove_file"),
     **_tools("copy", "Edit", "copy_file"),
     **_tools("move", "Edit", "move_file"),
 }
@@ -46,21 +48,14 @@ PATH_ARGUMENTS = (
     *("file_path", "path", "filepath", "filePath", "filename", "file", "paths", "filepaths"),
     *("dir_path", "directory", "notebook_path", "image_path"),
 )
-SOURCE_ARGUMENTS = ("source_path", "source", "old_path")
-DESTINATION_ARGUMENTS = ("destination_path", "destination", "new_path")
+SOURCE_ARGUMENTS = ("source_path", "source", "src", "old_path")
+DESTINATION_ARGUMENTS = ("destination_path", "destination", "dest", "dst", "new_path")
 FILTER_ARGUMENTS = ("glob", "include")
 DIRECTORY_ARGUMENTS = ("cwd", "workdir", "working_directory", "directory", "dir_path")
 
 FETCH_TOOLS = frozenset(
-    {"WebFetch", "web_fetch", "fetch", "fetch_url", "requests_get", "web_capture"}
-    | {
-        "webfetch",
-        "fetch_page",
-        "fetch_webpage",
-        "http_get",
-        "browser_navigate",
-        "navigate_browser",
-    }
+    {"WebFetch", "webfetch", "web_fetch", "fetch", "fetch_url", "fetch_page", "fetch_webpage"}
+    | {"requests_get", "http_get", "web_capture", "browser_navigate", "navigate_browser"}
 )
 # Tools that serve the agent itself, and use no file, command or host that a rule could be about.
 HELPER_TOOLS = frozenset(

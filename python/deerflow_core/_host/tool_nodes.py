@@ -21,10 +21,10 @@ def tool_nodes(config: RunnableConfig) -> Iterator[tuple[str, ToolNode]]:
             yield name, node
 
 
-def tool_names(graph: object) -> set[str]:
-    """The names of the tools that the nodes of a compiled graph run."""
+def tools_by_name(graph: object) -> dict[str, BaseTool]:
+    """The tools that the nodes of a compiled graph run."""
     nodes = (_inside(node.bound) for node in getattr(graph, "nodes", {}).values())
-    return {name for node in nodes if node for name in node.tools_by_name}
+    return {name: tool for node in nodes if node for name, tool in node.tools_by_name.items()}
 
 
 def _inside(runnable: Any) -> ToolNode | None:

@@ -26,7 +26,11 @@ impl Decision<'_> {
             true => vec![Grant::Whole; effects.calls.len()],
             false => self.grants(&effects),
         };
-        if !effects.is_complete {
+        // Bash rejects a syntax error itself, so a workspace is no reason to ask about one.
+        if !effects.is_complete && self.site.is_confined {
+            self.object(Verdict::Ask, Cause::Unreadable, "");
+        }
+        if !effects.is_complete || effects.has_syntax_error {
             self.unreadable();
             if !is_granted {
                 self.object(config.default, Cause::Default, text);

@@ -6,18 +6,22 @@ mod grants;
 use super::files::Files;
 use super::location::{Use, with_slashes};
 use super::rule::{Rule, Target};
-use super::wildcard::{host_matches, text_matches};
+use super::wildcard::host_matches;
 use super::{Call, Cause, Kind, Objection, Paths, Policy, Site, Verdict};
 use crate::shell::path::{basename, is_stream};
 use crate::shell::{Action, is_loopback};
+use crate::wildcard::text_matches;
 
 const MAX_OBJECTIONS: usize = 5;
+
+/// The state of judging one call.
 struct Decision<'a> {
     policy: &'a Policy,
     call: &'a Call,
     site: &'a Site,
     /// Whether an allow rule names the tool.
     is_named: bool,
+    /// Whether it may look at the disk. If not, `needs_disk` says that it would have had to.
     may_block: bool,
     needs_disk: bool,
     files: Option<Files<'a>>,
@@ -97,6 +101,7 @@ fn names_tool(target: &Target, call: &Call) -> bool {
 }
 
 impl Decision<'_> {
+    /// Keeps only the objections of the strictest verdict, and one for each cause.
     fn object(&mut self, verdict: Verdict, cause: Cause, subject: &str) {
         let strictest = self.objections.first().map_or(Verdict::Ask, |o| o.verdict);
         if verdict > strictest {
@@ -156,13 +161,12 @@ impl Decision<'_> {
         }
     }
 
-    /// Asks, if a rule might have objected to what could not be read.
+    /// Asks, if a rule or the check for secrets might have objected to what could not be read.
     fn unreadable(&mut self) {
         let is_about_parts =
             |rule: &Rule| !matches!(rule.target, Target::Tool(_) | Target::Argument(..));
         let policy = self.policy;
-        if self.site.is_confined
-            || self.call.has_secret
+        if self.call.has_secret
             || !policy.ordered.is_empty()
             || policy.objecting().any(is_about_parts)
         {
@@ -170,6 +174,7 @@ impl Decision<'_> {
         }
     }
 
+    /// `is_granted` says that the use needs no allow rule of its own.
     fn file(&mut self, file: &Use<'_>, is_granted: bool) {
         let (policy, writes) = (self.policy, file.action != Action::Read);
         let is_granted = is_granted || policy.config.default == Verdict::Allow;
@@ -181,7 +186,7 @@ impl Decision<'_> {
             || writes && self.site.is_confined
             || !policy.ordered.is_empty()
             || policy.objecting().any(is_about_it);
-        if !matters || file.paths == Paths::Real && is_stream(file.path) {
+        if !matters || matches!(file.paths, Paths::Real | Paths::Either) && is_stream(file.path) {
             return;
         }
         if !self.may_block {

@@ -1,5 +1,7 @@
 //! The word patterns of `ShellRule` and of rule files: `*`, `?` and `|`.
 
+use crate::wildcard;
+
 /// The last two bytes of a word, in lower case.
 pub type Ending = [u8; 2];
 
@@ -48,34 +50,12 @@ impl Wildcard {
             .collect()
     }
 
-    /// Only the latest `*` is ever tried again, so the time is linear in the word's length.
     fn fits(&self, glob: &str, word: &str) -> bool {
-        let (mut glob, mut word) = (glob.chars(), word.chars());
-        let mut after_star = None;
-        loop {
-            let wanted = glob.next();
-            if wanted == Some('*') {
-                if glob.as_str().is_empty() {
-                    return true;
-                }
-                after_star = Some((glob.clone(), word.clone()));
-                continue;
-            }
-            match (wanted, word.next()) {
-                (None, None) => return true,
-                (Some(_), None) => return false,
-                (Some(wanted), Some(given))
-                    if wanted == '?'
-                        || wanted == given
-                        || (self.ignores_case && wanted.eq_ignore_ascii_case(&given)) => {}
-                _ => {
-                    let Some((rest_of_glob, rest_of_word)) = &mut after_star else {
-                        return false;
-                    };
-                    rest_of_word.next();
-                    (glob, word) = (rest_of_glob.clone(), rest_of_word.clone());
-                }
-            }
-        }
+        let takes = |wanted: char, given: char| {
+            wanted == '?'
+                || wanted == given
+                || self.ignores_case && wanted.eq_ignore_ascii_case(&given)
+        };
+        wildcard::matches(glob.chars(), word, |c| *c == '*', takes)
     }
 }

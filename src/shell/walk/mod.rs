@@ -60,7 +60,8 @@ pub fn run<'a>(arena: &'a Bump, judge: Judge<'a>, command: &'a str) -> Judge<'a>
     };
     walk.script(command, Stream::default(), true);
     if let Some(effects) = &mut walk.judge.effects {
-        effects.read_only = effects.is_complete && walk.seen.changes == 0;
+        effects.read_only =
+            effects.is_complete && !effects.has_syntax_error && walk.seen.changes == 0;
     }
     walk.judge
 }

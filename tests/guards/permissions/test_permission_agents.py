@@ -1,10 +1,12 @@
 """Permissions in a harness, in its presets and in sub-agents. No command here is run."""
 
+import asyncio
 import re
 from dataclasses import dataclass
 
 import pytest
-from deepagents import FilesystemPermission
+from blockbuster import blockbuster_ctx
+from deepagents import FilesystemPermission, create_deep_agent
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -282,6 +284,33 @@ def test_a_compiled_child_without_our_middleware_ends_at_a_refused_call(run, is_
     assert ran == ["ls"]
     assert result.status == "error"
     assert "Read(./.env)" in result.text
+
+
+def test_a_compiled_deep_agent_keeps_its_virtual_paths(run, tmp_path):
+    write = tool_call("write_file", file_path="/notes.md", content="")
+    model = ScriptedModel([task(), write, "Worked.", "done"])
+    worker = spec(runnable=create_deep_agent(model))
+    harness = Harness(model=model, preset="coding", workspace=tmp_path, subagents=[worker])
+    [result] = results(run(create_agent(model, [], middleware=[harness])))
+    assert "Worked." in result.text
+
+
+def test_a_sub_agent_that_no_policy_reaches_draws_a_warning(run):
+    model = ScriptedModel([task("general-purpose"), "Worked.", "done"])
+    agent = create_deep_agent(model, middleware=[PermissionsMiddleware(**NO_ENV)])
+    with pytest.warns(UserWarning, match="does not hold in the sub-agents"):
+        run(agent)
+
+
+def test_the_preset_can_be_built_on_an_event_loop():
+    """`langgraph dev` raises if a graph's factory blocks, and it counts `os.getcwd` as that."""
+
+    async def build_harness():
+        with blockbuster_ctx():
+            return Harness(preset="coding", workspace=PROJECT, permissions=NO_ENV)
+
+    Harness(preset="coding")  # The first one imports modules.
+    assert asyncio.run(build_harness()).permissions
 
 
 @pytest.mark.parametrize("is_compiled", [False, True])

@@ -46,11 +46,25 @@ def test_links_do_not_get_round_a_rule(project):
             *("cat notes", "cat n*", "touch code/b", "echo > dangling", "cat docs/down/../.env"),
             *("cd docs/down && cat ../.env", "rm -r code/", "cp docs/a.md code"),
         ],
-        allow=["cat code/a.py", "rm code", "cat loop", "cat docs/*"],
+        ask=["cat loop"],
+        allow=["cat code/a.py", "rm code", "cat docs/*"],
     )
     assert decided(one, "read_file", path="notes") == "deny"
     assert decided(one, "read_file", path="/notes") == "deny"
     assert decided(one, "read_file", path="docs/down/../.env") == "deny"
+
+
+def test_a_path_through_too_many_links_asks(project):
+    (project / "here").symlink_to(".")
+    guard = PermissionsMiddleware(deny=RULES, workspace=project)
+    assert decided(guard, "read_file", path="here/" * 40 + ".env") == "deny"
+    assert decided(guard, "read_file", path="here/" * 41 + ".env") == "ask"
+
+
+def test_without_a_workspace_the_project_is_the_current_directory(project, monkeypatch):
+    monkeypatch.chdir(project)
+    guard = PermissionsMiddleware(deny=RULES)
+    by_command(guard, deny=[f"cat {project}/.env", "cat ../project/.env"], allow=["cat ../.env"])
 
 
 def test_both_ends_of_a_link_count(project):
@@ -215,6 +229,11 @@ def test_langchains_search_tools(run, project):
         ("copy_file", {"source_path": "a", "destination_path": "src/a"}, "deny"),
         ("move_file", {"source_path": ".env", "destination_path": "a"}, "deny"),
         ("move_file", {"source_path": "src", "destination_path": "a"}, "deny"),
+        ("move_file", {"src": ".env", "dst": "a"}, "deny"),
+        ("read_file", {"target_file": ".env"}, "deny"),
+        ("write_file", {"fileName": "src/a", "file_text": "a"}, "deny"),
+        ("write_file", {"path": "a", "name": "src/a"}, "allow"),
+        ("delete", {"name": "src"}, "allow"),
         ("file_delete", {"file_path": "src/a"}, "deny"),
         ("list_directory", {"dir_path": "src"}, "allow"),
         ("read_file", {"path": "/mnt/user-data/workspace/.env"}, "deny"),

@@ -178,7 +178,8 @@ def test_bash_means_every_shell_tool(name):
 
 def test_a_shell_call_without_a_command():
     one = guard(deny=["Read(./.env)"])
-    assert decided(one, "shell", restart=True) == "allow"
+    assert decided(one, "shell", restart=True) == decided(one, "bash") == "allow"
+    assert decided(guard(deny=["Read(~/a)"]), "bash", command="cat a", cwd="~") == "deny"
     assert decided(one, "bash", script="cat .env", seconds=1) == "ask"
     assert decided(one, "execute", query="select 1") == "allow"
     assert decided(one, "bash", command="cat ../.env", cwd="sub") == "deny"
@@ -209,6 +210,12 @@ def test_a_domain_rule_holds_for_fetch_tools_and_commands():
     assert decided(one, "screenshot", url="https://evil.test") == "deny"
     denied = ["curl -s https://evil.test/a", "git clone git@a.corp.test:b.git", "ssh me@evil.test"]
     by_command(one, deny=denied, allow=["echo https://evil.test", "curl https://ok.test"])
+
+
+def test_a_fetch_tool_may_have_any_name_for_its_url():
+    one = guard(deny=["WebFetch(domain:example.com)"])
+    assert decided(one, "web_fetch", link="https://example.com/a") == "deny"
+    assert decided(one, "fetch", topic="example.com") == "allow"
 
 
 def test_a_domain_rule_allows_only_fetch_tools():
@@ -291,6 +298,30 @@ def test_a_write_outside_the_workspace_asks():
     assert decided(guard(), "write_file", path="/etc/motd") == "ask"
     assert decided(guard(), "write_file", path="/srv/project/a") == "allow"
     assert decided(PermissionsMiddleware(), "write_file", path="/etc/motd") == "allow"
+
+
+def test_a_workspace_alone_asks_only_about_what_is_past_a_limit():
+    by_command(
+        guard(),
+        allow=["echo 'oops", "if true; then touch a"],
+        ask=["touch /etc/a; if", "echo " + "$(" * 100 + ")" * 100],
+    )
+    by_command(guard(deny=["Read(./.env)"]), ask=["echo 'oops"], deny=["cat .env; if"])
+    by_command(guard(read_only=True), deny=["echo 'oops"])
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("bash", {}),
+        ("bash", {"command": "touch a", "cwd": "~a\0b"}),
+        ("terminal", {"airport": "OSL", "gate": "A1"}),
+        ("write_file", {"content": "/etc/a"}),
+        ("write_file", {"path": "/dev/null"}),
+    ],
+)
+def test_a_workspace_does_not_ask_about_odd_arguments(name, arguments):
+    assert decided(guard(), name, **arguments) == "allow"
 
 
 def test_what_is_kept_beside_a_temporary_workspace_is_outside_it():

@@ -12,6 +12,7 @@ from deerflow_core._guards.permissions.explaining import DENIED, UNANSWERED, exp
 from deerflow_core._guards.permissions.policy import Policy
 from deerflow_core._guards.permissions.requests import Seen
 from deerflow_core._guards.permissions.stage import InForce, objections_to
+from deerflow_core._host.tool_nodes import tools_by_name
 
 
 class PermissionsCallback(BaseCallbackHandler):
@@ -27,9 +28,11 @@ class PermissionsCallback(BaseCallbackHandler):
     ignore_retriever = True
     ignore_custom_event = True
 
-    def __init__(self, task: Task, policies: Sequence[Policy]) -> None:
+    def __init__(self, task: Task, graph: object, policies: Sequence[Policy]) -> None:
         self._parent = task.parent
         self._policies = policies
+        # A callback is told only a tool's name, which does not say where its paths start.
+        self._tools = tools_by_name(graph)
 
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, inputs: Any = None, **kwargs: Any
@@ -38,8 +41,9 @@ class PermissionsCallback(BaseCallbackHandler):
             return
         name, parent = serialized["name"], self._parent
         args = inputs if isinstance(inputs, dict) else {"__arg1": input_str}
+        tool = self._tools.get(name)
         # This callback is passed on to any agent that the tool starts.
-        seen = Seen(name, None, args, args, parent.shell_tools, starts_guarded_agent=True)
+        seen = Seen(name, tool, args, args, parent.shell_tools, starts_guarded_agent=True)
         if found := drive(objections_to(seen, self._policies)):
             start = DENIED if found[0].verdict == "deny" else UNANSWERED
             why = explain(found, seen, parent.redaction, advises=True)

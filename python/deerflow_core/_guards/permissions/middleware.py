@@ -46,7 +46,8 @@ class PermissionsMiddleware(GuardMiddleware):
             temporary folders asks.
         additional_directories: Folders that count as inside the workspace.
         read_only: Refuse whatever is not certainly read-only.
-        on_secret: For sending a secret or a credentials file to a host that no rule allows.
+        on_secret: For sending a secret or a credentials file to a host that no rule allows. The
+            coding preset asks, but an instance replaces its settings, and so must say so itself.
         tool_arguments: For each of your own tools, what it does with each argument, as in
             `{"save": {"to": "write"}}`: `"read"`, `"write"`, `"delete"`, `"command"` or `"url"`.
         settings: Claude Code's settings files, or their contents. A later mode wins.

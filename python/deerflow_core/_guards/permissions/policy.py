@@ -13,7 +13,10 @@ from deerflow_core._host.known_tools import DEERFLOW_WORKSPACE, Root
 
 
 class Policy:
-    """`project` is the folder that its settings files belong to, if they say."""
+    """One `PermissionsMiddleware`'s rules, compiled.
+
+    `project` is the folder that holds the `.claude` of its settings files, if there is one.
+    """
 
     def __init__(
         self,
@@ -27,7 +30,6 @@ class Policy:
         self.workspace = workspace
         self.project = project
         self.tool_arguments = tool_arguments
-        self._directory = os.getcwd()
         self._engine = _native.PermissionPolicy(config)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -42,17 +44,20 @@ class Policy:
         return other
 
     def site(self, root: Root, directory: str, inherited: str | None) -> Site:
-        """Where a tool with this `root` works, if its call names `directory` or is empty.
+        """Where a tool with this `root` works.
 
-        `inherited` is the project of the agents above this one.
+        `directory` is the folder that the call names to start in, and may be empty. `inherited` is
+        the project of the agents above this one.
         """
-        folder = root.folder and os.path.join(self._directory, root.folder)
-        project = self.workspace or inherited or self.project or folder or self._directory
+        folder = root.folder
+        project = self.workspace or inherited or self.project or folder or "."
         projects = [project, DEERFLOW_WORKSPACE]
         # A tool that is locked into some other folder has its own copy of the project there.
         if folder and root.paths == "virtual" and not _is_nested(folder, project):
             projects.append(folder)
-        start = os.path.join(folder or project, os.path.expanduser(directory))
+        if directory.partition("/")[0] == "~":
+            directory = self.config.home + directory[1:]
+        start = os.path.join(folder or project, directory)
         is_confined = self.workspace is not None and not root.is_own_store
         return Site(projects, start, root.paths, is_confined)
 

@@ -22,6 +22,11 @@ from deerflow_core._support.shell_names import COMMON_SHELL_TOOLS
 ArgumentUse = Literal["read", "write", "delete", "command", "url"]
 
 _COMMON_SHELLS = ShellTools(COMMON_SHELL_TOOLS, None)
+# These tools work on their own folder if they are given no path.
+_BROWSING = ("LS", "Glob", "Grep")
+_TRANSFERS = ("copy", "move")
+# What a user's own `read_file` or `write_file` may call its path, as in `target_file`.
+_PATH_KEY = re.compile(r"(?i)(path|file|name)s?\Z")
 _URL_ARGUMENTS = ("url", "urls", "uri")
 _SCHEME = re.compile(r"(?i)\A(?:view-source:)?(?:(?:https?|wss?|ftp):[/\\]*|[a-z][\w+.-]*://|//)")
 
@@ -32,10 +37,12 @@ class Seen(NamedTuple):
     name: str
     tool: Any
     args: Mapping[str, Any]
-    """With placeholders restored."""
+    """The arguments, with placeholders restored."""
     written: Mapping[str, Any]
+    """As the model wrote them."""
     shells: Sequence[ShellTools]
     starts_guarded_agent: bool
+    """Whether a sub-agent that a `task` tool starts is under the same policies."""
 
 
 class Described(NamedTuple):
@@ -118,7 +125,7 @@ def _shell(seen: Seen, name: str) -> Request | None:
     # A tool of this name that is given no command may be a database's.
     if not keys or (name == "execute" and not commands):
         return None
-    is_known = commands or seen.args.get("restart") is True
+    is_known = commands or seen.args.get("restart") is True or not any(seen.args.values())
     return Request([seen.name, "Bash"], "known" if is_known else "opaque", commands)
 
 
@@ -127,12 +134,14 @@ def _files(seen: Seen, name: str) -> Request | None:
         return None
     # LangChain gives a tool that takes one string its argument under this key.
     paths = list(_texts(seen.args, (*known_tools.PATH_ARGUMENTS, "__arg1")))
-    if tool.use in ("copy", "move"):
+    if not paths and "file" in name and tool.alias not in _BROWSING and tool.use not in _TRANSFERS:
+        paths += _texts(seen.args, filter(_PATH_KEY.search, seen.args))
+    if tool.use in _TRANSFERS:
         paths += _texts(seen.args, known_tools.SOURCE_ARGUMENTS)
-    if not paths and tool.alias not in ("LS", "Glob", "Grep"):
+    if not paths and tool.alias not in _BROWSING:
         return None
     files: list[tuple[PathUse, str]] = [(tool.use, path) for path in paths or ["."]]
-    if tool.use in ("copy", "move"):
+    if tool.use in _TRANSFERS:
         targets = list(_texts(seen.args, known_tools.DESTINATION_ARGUMENTS))
         if not targets:
             return None
@@ -145,8 +154,11 @@ def _files(seen: Seen, name: str) -> Request | None:
 
 def _other(seen: Seen, name: str) -> Request:
     """A rule that objects to a host holds for any tool that is given its URL."""
-    hosts, files = _addresses(_texts(seen.args, _URL_ARGUMENTS))
-    if name in known_tools.FETCH_TOOLS and (hosts or files):
+    is_fetch, urls = name in known_tools.FETCH_TOOLS, list(_texts(seen.args, _URL_ARGUMENTS))
+    if is_fetch and not urls:  # It may have any name for its URL.
+        urls = list(filter(_SCHEME.match, _texts(seen.args, seen.args)))
+    hosts, files = _addresses(urls)
+    if is_fetch and urls:
         return Request([seen.name, "WebFetch"], "known", files=files, hosts=hosts)
     names = [seen.name, known_tools.ALIASES.get(name, seen.name)]
     arguments = [value[:1000] for value in seen.args.values() if isinstance(value, str)]
@@ -168,7 +180,7 @@ def _addresses(urls: Iterable[str]) -> tuple[list[str], list[tuple[PathUse, str]
 
 
 def _host(address: str) -> str:
-    """In lower case and in ASCII. It is empty if there is none."""
+    """The host of a URL without its scheme, in lower case and in ASCII, or else nothing."""
     host = ""
     with suppress(ValueError):
         host = unquote(urlsplit(f"//{address}").hostname or "").lower()

@@ -1,9 +1,11 @@
 """Holds each tool call to an agent's own policy, and to that of every agent above it."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from deerflow_core._core.calls import Ask, Call, Refuse, ToolCall
+from deerflow_core._core.own_tool import TASK_TOOL, OwnTool
 from deerflow_core._core.run import Part, Run, Task
 from deerflow_core._core.stage import Stage, StageFactory, ToolDecision
 from deerflow_core._core.steps import Steps
@@ -11,6 +13,7 @@ from deerflow_core._engines.permissions import Objection
 from deerflow_core._guards.permissions.explaining import DENIED, UNANSWERED, explain
 from deerflow_core._guards.permissions.policy import Policy
 from deerflow_core._guards.permissions.requests import Seen, describe
+from deerflow_core._host.deep_agents import takes_subagent_type
 
 GUARD = "permissions"
 
@@ -89,6 +92,7 @@ class _PermissionsStage(Stage):
             call.report(GUARD, run.redaction.redact_for_log(verdict))
         if not found:
             call.report(GUARD, "pass")
+            _warn_of_host_agent(call)
             return None
         advice = explain(found, seen, run.redaction, advises=True)
         if found[0].verdict == "deny":
@@ -98,4 +102,17 @@ class _PermissionsStage(Stage):
             guard=f"{GUARD}\n{self._first}" if self._first else GUARD,
             reason=explain(found, seen, run.redaction, advises=False),
             otherwise=Refuse(f"{UNANSWERED}\n{advice}"),
+        )
+
+
+def _warn_of_host_agent(call: ToolCall) -> None:
+    """Warns if the call starts a sub-agent that no policy reaches. A `Harness` does so itself."""
+    tool, run = call.request.tool, call.run
+    if call.name != TASK_TOOL or run.setups or run.task or isinstance(tool, OwnTool | None):
+        return
+    if takes_subagent_type(tool):
+        warnings.warn(
+            "PermissionsMiddleware does not hold in the sub-agents of the host's task tool. Use "
+            "Harness(model=..., permissions=...), which runs general-purpose itself.",
+            stacklevel=1,
         )
