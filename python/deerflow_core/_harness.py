@@ -133,7 +133,7 @@ class Harness(Dispatcher):
         workspace = None if workspace is None else workspace_path(workspace)
         self._expose("workspace", workspace)
         settings = settings_of(preset, workspace)
-        given["permissions"] = _permissions(permissions, settings, workspace)
+        given["permissions"] = _permissions(permissions, settings)
         self.preset = preset
         self.mode = check("mode", Literal["enforce", "observe"], mode)
         self._observes = mode == "observe"
@@ -160,6 +160,7 @@ class Harness(Dispatcher):
         self._guards: list[GuardMiddleware] = []
         for option, cls in GUARDS.items():
             guard = _guard(option, cls, given[option], settings.get(option, {}))
+            guard = guard._in_workspace(workspace) if guard and workspace else guard
             guard = guard._for_observing() if guard and self._observes else guard
             self._expose(option, guard)
             if guard is not None:
@@ -290,13 +291,12 @@ def _guard(
     return given
 
 
-def _permissions(given: object, settings: Settings, workspace: str | None) -> object:
+def _permissions(given: object, settings: Settings) -> object:
     """That option in one of the forms that every guard's may have."""
     if given is True or given is None:
         return "permissions" in settings
-    if isinstance(given, PermissionsMiddleware):
-        return given._in_workspace(workspace)
-    return given if given is False else options_of(given)
+    is_final = given is False or isinstance(given, PermissionsMiddleware)
+    return given if is_final else options_of(given)
 
 
 def _delegation(

@@ -98,11 +98,18 @@ fn add(text: &str, verdict: Verdict, rules: &mut Vec<Rule>) -> Result<(), RuleEr
     let (name, specifier) = split(text)?;
     let objects = verdict != Verdict::Allow;
     let writes = WRITERS.contains(&name);
+    let is_about_paths = writes || READERS.contains(&name);
     let fault = |cause| RuleError::new(text, cause);
     let target = match (name, specifier) {
         ("Read" | "Edit", None | Some("*")) => path_rule(writes, Vec::new()),
         (_, None | Some("*")) => Target::Tool(tool_names(name, objects)),
-        (_, Some(path)) if writes || READERS.contains(&name) => match path.strip_prefix('!') {
+        (_, Some(path)) if is_about_paths && is_quoted_or_several(path) => {
+            return Err(fault("must hold one path, without quotes"));
+        }
+        ("Bash", Some(command)) if objects && command.ends_with(": *") => {
+            return Err(fault("has a space in `:*`. Write Bash(ls *) or Bash(ls:*)."));
+        }
+        (_, Some(path)) if is_about_paths => match path.strip_prefix('!') {
             Some(exception) => {
                 let patterns = Pattern::gitignore(exception, false).map_err(fault)?;
                 add_exceptions(rules, writes, &patterns);
@@ -130,6 +137,10 @@ fn add(text: &str, verdict: Verdict, rules: &mut Vec<Rule>) -> Result<(), RuleEr
         target,
     });
     Ok(())
+}
+
+fn is_quoted_or_several(path: &str) -> bool {
+    path.starts_with(['"', '\'']) || path.contains(", ")
 }
 
 fn path_rule(writes: bool, patterns: Vec<Pattern>) -> Target {

@@ -36,10 +36,8 @@ _SHORT = {
     "shell": "shell_guard",
 }
 # The first release ignored these at the top level, so a file may have them for someone else.
-_LATER = (
-    *("archive", "cache_bytes", "context", "detector_cache_bytes", "keep_turns"),
-    *("permissions", "workspace"),
-)
+_PROTECTIVE = ("permissions", "workspace")
+_LATER = ("archive", "cache_bytes", "context", "detector_cache_bytes", "keep_turns", *_PROTECTIVE)
 
 
 @cache
@@ -145,7 +143,9 @@ def _check_version(root: Section) -> None:
 
 def _without_namesakes(root: Section, given: dict[str, Any], unused: list[str]) -> Section:
     """`root` without what others keep under one of our later names."""
-    ours = [key for key in root if key not in _LATER or _has_our_form(root, key, unused)]
+    # A file with a `preset` was written for us, so a mistake must not cost it its permissions.
+    later = [key for key in _LATER if "preset" not in root or key not in _PROTECTIVE]
+    ours = [key for key in root if key not in later or _has_our_form(root, key, unused)]
     # Any program may have a `workspace`. It is ours only beside one of our later keys.
     if "workspace" in ours and not {"preset", "permissions"} & {*ours, *given}:
         ours.remove("workspace")
@@ -201,6 +201,10 @@ def _check_top_level(root: Section) -> None:
         ours += [name for name in guard.names if name not in _LATER]
         if guard.option != "permissions":  # The first release let others have all of its keys.
             homes |= dict.fromkeys(guard.keys, guard.option)
+    if "preset" in root:
+        ours += _PROTECTIVE
+        if misplaced := next((key for key in ("allow", "ask", "deny") if key in root), None):
+            raise root.error(misplaced, "belongs under `permissions`")
     for key in root:
         if key in ours or key in _LOOKALIKES or key in _LATER:
             continue

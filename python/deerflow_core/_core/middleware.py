@@ -68,6 +68,10 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any], StageFactory):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_layer"}
 
+    def _in_workspace(self, workspace: str) -> Self:
+        """This guard, or a copy with that workspace if it takes one and has none of its own."""
+        return self
+
     def _for_observing(self) -> Self:
         """This guard for a harness that observes. One that acts outside the harness is copied."""
         if not any(overridden_forms(self, hook) for hook in ("wrap_model_call", "wrap_tool_call")):

@@ -6,13 +6,15 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from deerflow_core import _native
 from deerflow_core._errors import ConfigError
 from deerflow_core._native import Classification, Finding
 
 __all__ = ["Classification", "Finding", "ShellClassifier", "ShellRule"]
+
+_OPTIONS = "_ShellClassifier__options"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,12 +105,21 @@ class ShellClassifier(_native.ShellClassifier):
             return self._classify_many(batch)
         return [self.classify(command) for command in batch]
 
+    def _in_workspace(self, workspace: str) -> Self:
+        """This classifier, or a copy with that workspace if it has none of its own."""
+        options = self.__dict__.get(_OPTIONS, ())
+        if not options or any(options[5:6]):
+            return self
+        other = type(self).__new__(type(self))
+        other.__setstate__(self.__dict__ | {_OPTIONS: (*options[:5], workspace, *options[6:])})
+        return other
+
     def __reduce__(self) -> tuple[Any, ...]:
         return copyreg.__newobj__, (type(self),), self.__dict__  # type: ignore[attr-defined]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        if "_ShellClassifier__options" in state:
+        if _OPTIONS in state:
             self._configure(*self.__options)
 
 

@@ -126,7 +126,8 @@ def test_every_form_that_harness_takes(write):
         Harness(permissions=["Read(a)"])
 
 
-def test_in_deep_agents_lists_the_first_match_decides(run):
+def test_in_deep_agents_lists_the_first_match_decides(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     guard = PermissionsMiddleware.from_deep_agents(
         [
             FilesystemPermission(["write"], ["/work/{a,b}/*.lock"], "deny"),

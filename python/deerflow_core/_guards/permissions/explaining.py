@@ -8,7 +8,10 @@ from deerflow_core._guards.permissions.requests import Seen
 
 _EXCERPT = 200
 DENIED = "Permission denied, and the call was not run."
-UNANSWERED = "Permission denied: this call needs a person's approval, and nobody can be asked."
+UNANSWERED = (
+    "Permission denied: this call needs a person's approval, which an agent with no checkpointer "
+    "cannot ask for."
+)
 
 # For each cause, what is wrong with the subject, and the safer way.
 _CAUSES = {
@@ -26,7 +29,7 @@ _CAUSES = {
         "describe any change instead of making it.",
     ),
     "workspace": (
-        "is outside the workspace, and would be changed",
+        "is outside the workspace, and would be changed or deleted",
         "Write inside the workspace or a temporary folder instead, or leave this to the user.",
     ),
     "secret": (

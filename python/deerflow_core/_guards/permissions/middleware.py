@@ -122,12 +122,11 @@ class PermissionsMiddleware(GuardMiddleware):
     def _start(self, call: Call) -> list[Stage]:
         return call.run.part(InForce).start([self._policy])
 
-    def _in_workspace(self, workspace: Folder | None) -> Self:
-        """This guard, or a copy with that workspace if it has none of its own."""
-        if workspace is None or self.workspace is not None:
+    def _in_workspace(self, workspace: str) -> Self:
+        if self.workspace is not None:
             return self
         other = copy.copy(self)
-        other._policy = self._policy.in_workspace(workspace_path(workspace))
+        other._policy = self._policy.in_workspace(workspace)
         return other
 
 

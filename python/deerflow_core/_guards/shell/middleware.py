@@ -1,7 +1,8 @@
 """Judges shell commands before they run."""
 
+import copy
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from langchain.agents.middleware.types import ToolCallRequest
 
@@ -59,6 +60,14 @@ class ShellGuardMiddleware(GuardMiddleware):
     def judge(self, command: str, request: ToolCallRequest) -> Classification:
         """The verdict on one command, with its placeholders restored."""
         return self.classifier.classify(command)
+
+    def _in_workspace(self, workspace: str) -> Self:
+        classifier = self.classifier._in_workspace(workspace)
+        if classifier is self.classifier:
+            return self
+        other = copy.copy(self)
+        other.classifier = classifier
+        return other
 
     def _start(self, call: Call) -> list[Stage]:
         call.run.shell_tools.append(self._tools)
