@@ -55,6 +55,8 @@ pub struct Judge<'a> {
     pub machine: Option<&'a str>,
     /// The variables that the command has made sure are not empty.
     pub non_empty: HashSet<&'a str>,
+    /// The command tests or filters the names that a glob gave it, so it may act on only some.
+    pub filters_names: bool,
     /// What the command would do, if that is being recorded.
     pub effects: Option<Effects>,
     /// Set while the walk is in a string that was parsed again.
@@ -77,6 +79,7 @@ impl<'a> Judge<'a> {
             directory: &policy.workspace,
             machine: None,
             non_empty: HashSet::with_hasher(policy.hasher.clone()),
+            filters_names: false,
             effects: None,
             origin: None,
             passwords: None,
@@ -111,6 +114,17 @@ impl<'a> Judge<'a> {
         path == self.directory
             || path == self.policy.workspace
             || path::is_well_known_directory(&path)
+    }
+
+    /// Whether the normalised `path` is in a system directory, and not in a workspace there.
+    pub fn is_system(&self, path: &str) -> bool {
+        let workspace = &*self.policy.workspace;
+        let is_own = || {
+            self.machine.is_none()
+                && path::is_system(path::parent(workspace))
+                && path::is_within(path, workspace)
+        };
+        path::is_system(path) && !is_own()
     }
 
     pub fn is_critical(&self, path: Arg<'_>) -> bool {

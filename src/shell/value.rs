@@ -134,9 +134,6 @@ pub struct Arg<'a> {
     pub span: Span,
     /// It has an unquoted `*`, `?` or `[`.
     pub globs: bool,
-    /// The shell may put other text in its place, even options: it has a variable, a substitution
-    /// or an unquoted wildcard.
-    pub varies: bool,
     /// It has a substitution, or a variable other than `HOME`. The text is then only a guess.
     pub is_computed: bool,
     /// Some of that is not known to be quoted, so the shell may split it into several words.
@@ -178,12 +175,16 @@ impl<'a> Arg<'a> {
     }
 
     /// The same for a text that a program fills in as it runs.
-    pub fn with_unknown(self, text: &'a str) -> Self {
+    pub fn with_computed(self, text: &'a str) -> Self {
         Self {
-            varies: true,
             is_computed: true,
             ..self.with_text(text)
         }
+    }
+
+    /// Whether the program may receive other text, or more words, in the place of this one.
+    pub fn varies(&self) -> bool {
+        self.globs || self.is_computed || self.text.contains('\0')
     }
 
     pub fn taint(&self) -> Taint {

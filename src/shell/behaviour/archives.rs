@@ -1,7 +1,7 @@
 //! Programs that pack, unpack and compress files.
 
 use super::address::split_remote;
-use super::usage::{Role, Teller, has_any, has_only, here, varies};
+use super::usage::{Role, Teller, has_any, has_only, here};
 use crate::shell::options::{Item, Syntax};
 use crate::shell::value::{Arg, Call};
 
@@ -77,7 +77,7 @@ pub fn tar<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
 pub fn only_lists(call: &Call<'_>) -> bool {
     let (letters, args) = old_style(call);
     let is_plain = |flag| TAR.is_among(&flag, "t v f z j J list verbose file gzip bzip2 xz");
-    !args.iter().any(varies)
+    !args.iter().any(Arg::varies)
         && letters.bytes().all(|letter| b"tvfzjJ".contains(&letter))
         && TAR.flags(args).all(is_plain)
 }

@@ -1,6 +1,6 @@
 //! `awk`, whose program can read files, write files and run commands.
 
-use super::usage::{Role, Teller, has_any, may_gain_options, varies};
+use super::usage::{Role, Teller, has_any, may_gain_options};
 use crate::shell::options::{Item, Syntax};
 use crate::shell::value::{Arg, Call};
 
@@ -54,7 +54,7 @@ pub fn only_reads(call: &Call<'_>) -> bool {
     let mut operands = AWK.operands(call.args);
     !may_gain_options(AWK, call.args)
         && (AWK.flags(call.args)).all(|flag| AWK.is_among(&flag, "F v field-separator assign"))
-        && (operands.next()).is_some_and(|program| !varies(&program) && only_prints(program.text))
+        && (operands.next()).is_some_and(|program| !program.varies() && only_prints(program.text))
         // To gawk, such a file is a network connection.
         && operands.all(|file| !file.text.starts_with("/inet"))
 }

@@ -3,7 +3,7 @@
 use super::usage::Role::{
     Delete, Edit, Host, Inspect, Log, Parsed, Read, Text, Then, Vacate, Write,
 };
-use super::usage::{Teller, Usage, has_any, has_only, may_gain_options, varies};
+use super::usage::{Teller, Usage, has_any, has_only, may_gain_options};
 use super::{archives, awk, git, sed, transfer};
 use crate::shell::options::Syntax;
 use crate::shell::value::{Arg, Call};
@@ -105,6 +105,7 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
         | "xdg-open" | "csvlook" => &const {
             Usage::new("", "", &[Read])
         },
+        "json.tool" => &const { Usage::new("", "indent", &[Read, Write]) },
         "diffstat" => &const { viewer("opw", "").options(&[("o", Write)]) },
         "pdftotext" => &const {
             Usage::of(Syntax::single_dash("f l r x y W H enc"), &[Read, Write])
@@ -279,7 +280,7 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
                 .modes(&[("readonly", &[Read, Text])]).options(&[("init", Read)])
         },
         "cc" | "gcc" | "g++" | "clang" | "clang++" | "rustc" => &const {
-            Usage::new("DILlox", "", &[]).options(&[("o", Write)])
+            Usage::of(Syntax::new("DILlox", "").attached("fgmsUW"), &[]).options(&[("o", Write)])
         },
         "git" => &const { Usage::read_by(git::describe).safe_if(git::only_reads) },
         _ => return None,
@@ -389,11 +390,11 @@ fn is_plain_test(call: &Call<'_>) -> bool {
         let is_one = |arg: &Arg<'_>| arg.text.starts_with(['-', '=']) || arg.text == "!=";
         call.args
             .get(at)
-            .is_some_and(|arg| is_one(arg) && !varies(arg))
+            .is_some_and(|arg| is_one(arg) && !arg.varies())
     };
     call.args.iter().enumerate().all(|(at, arg)| {
         !matches!(arg.text, "-v" | "-R")
             && !arg.may_split
-            && (!varies(arg) || is_operator(at + 1) || is_operator(at.wrapping_sub(1)))
+            && (!arg.varies() || is_operator(at + 1) || is_operator(at.wrapping_sub(1)))
     })
 }

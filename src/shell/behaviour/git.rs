@@ -2,14 +2,14 @@
 
 use super::address::split_remote;
 use super::usage::Role::{Inspect, Parsed, Read, Text, Vacate, Write};
-use super::usage::{Role, Teller, Usage, has_any, has_only, here, may_gain_options, varies};
+use super::usage::{Role, Teller, Usage, has_any, has_only, here, may_gain_options};
 use crate::shell::options::{Item, Syntax};
 use crate::shell::path;
 use crate::shell::value::{Arg, Call};
 
 const GIT: Syntax = Syntax::new("Cc", "git-dir work-tree namespace config-env");
 const HISTORY: Syntax = Syntax::new(
-    "GLnOS",
+    "GLnoOS",
     "output author committer grep since until after before max-count skip diff-filter contents",
 );
 const RESTORE: Syntax = Syntax::new("bBs", "source orphan");
@@ -53,6 +53,13 @@ pub fn describe<'a>(git: &Call<'a>, teller: &mut Teller<'_, 'a>) {
         "diff" | "show" | "log" | "whatchanged" | "blame" | "annotate" | "cat-file" | "archive"
         | "diff-files" | "diff-index" | "diff-tree" | "difftool" => history(&call, teller),
         "checkout" | "restore" => restore(&call, teller),
+        "config" => {
+            let role = if is_reading_form(&call) { Read } else { Write };
+            teller.tell(
+                role,
+                CONFIG.value(call.args, "f", "file").unwrap_or_default(),
+            );
+        }
         "clone" => clone(&call, teller),
         "mv" => super::transfer::describe(&call, teller),
         name => usage(name)
@@ -88,9 +95,10 @@ fn usage(subcommand: &str) -> Option<&'static Usage> {
         // The rules for Git say what this loses.
         "clean" => &const {
             Usage::new("e", "exclude", &[Vacate]).modes(&[("n dry-run", &[Text])]).recursive()
+                .or_here()
         },
         "init" => &const { Usage::new("b", "initial-branch template", &[Write]) },
-        "config" => &const { Usage::of(CONFIG, &[]).options(&[("f file", Read)]) },
+        "worktree" => &const { Usage::new("bB", "reason", &[Text, Write, Text]).recursive() },
         "push" | "fetch" | "pull" | "ls-remote" => &const {
             Usage::new("josX", "repo depth push-option", &[Parsed(repository), Text])
                 .options(&[("repo", Parsed(repository))])
@@ -134,7 +142,9 @@ fn history<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
             Item::Operand(revision) if has_separator && !revision.text.contains(':') => {}
             Item::Operand(operand) => revision_or_path(operand, teller),
             Item::Flag(flag) => match flag.value {
-                Some(file) if flag.is_exactly("output") => teller.tell(Write, file),
+                Some(file) if flag.is_exactly("output") || flag.is("o", "") => {
+                    teller.tell(Write, file)
+                }
                 Some(file) if flag.is_exactly("contents") => teller.tell(Read, file),
                 Some(lines) if flag.is("L", "") => {
                     let file = lines.text.rsplit_once(':').unwrap_or_default().1;
@@ -178,19 +188,37 @@ fn restore<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
         let Item::Operand(operand) = item else {
             continue;
         };
-        // A branch seldom has an extension, a wildcard or a slash at its end.
-        let extension = operand
-            .text
-            .rsplit_once('.')
-            .map(|(_, extension)| extension);
-        let looks_like_path = operand.globs
-            || operand.text.ends_with('/')
-            || extension
-                .is_some_and(|end| !end.starts_with(|c: char| c.is_ascii_digit() || c == 'x'));
-        if !std::mem::take(&mut may_be_branch) || items.ended || looks_like_path {
+        if !std::mem::take(&mut may_be_branch) || items.ended || looks_like_path(operand.text) {
             teller.tree(Write, operand, true);
         }
     }
+}
+
+/// Whether `word` is likelier to name a file than a branch, a tag or a commit.
+pub fn looks_like_path(word: &str) -> bool {
+    const COMMON: &str =
+        "Dockerfile Gemfile LICENSE Makefile Procfile README app lib packages src tests";
+    const BRANCHES: &str =
+        "bugfix chore dependabot feat feature fix hotfix origin release renovate upstream";
+    let is_in = |folders: &str| (folders.split(' ')).any(|one| word.split('/').next() == Some(one));
+    let name = word.rsplit('/').next().unwrap_or(word);
+    // Git allows none of these in the name of a ref.
+    let is_no_ref = word.starts_with(['/', '.'])
+        || word == ":/"
+        || word.ends_with('/')
+        || name.starts_with('.')
+        || word.contains('*');
+    let is_version = (name.trim_start_matches('v')).starts_with(|c: char| c.is_ascii_digit())
+        && !name.contains('_');
+    let has_extension = name.rsplit_once('.').is_some_and(|(_, extension)| {
+        extension.starts_with(|c: char| c.is_ascii_lowercase())
+            && extension.bytes().all(|b| b.is_ascii_alphanumeric())
+            && extension != "x"
+            && !extension.starts_with("rc")
+    });
+    is_no_ref
+        || (has_extension && !is_version && !word.contains("..") && !is_in(BRANCHES))
+        || is_in(COMMON)
 }
 
 pub fn only_reads(git: &Call<'_>) -> bool {
@@ -199,7 +227,7 @@ pub fn only_reads(git: &Call<'_>) -> bool {
     };
     // `-c` and `--exec-path` can make any subcommand run a program.
     let is_plain = |flag| GIT.is_among(&flag, "C P no-pager no-optional-locks literal-pathspecs");
-    !options.iter().any(varies) && GIT.flags(options).all(is_plain) && is_reading_form(&call)
+    !options.iter().any(Arg::varies) && GIT.flags(options).all(is_plain) && is_reading_form(&call)
 }
 
 fn is_reading_form(call: &Call<'_>) -> bool {
@@ -252,7 +280,7 @@ fn is_reading_form(call: &Call<'_>) -> bool {
                 Some(key) if key.text.contains('.') => operands.next().is_none(),
                 verb => verb.is_none_or(|verb| matches!(verb.text, "get" | "list")),
             };
-            !call.args.iter().any(varies) && has_only(CONFIG, call, options) && gets
+            !call.args.iter().any(Arg::varies) && has_only(CONFIG, call, options) && gets
         }
         "apply" => {
             has("check stat numstat") && has_only(Syntax::FLAGS, call, "check stat numstat v")
@@ -268,6 +296,6 @@ fn takes_any_value(text: &str) -> bool {
 
 fn has_no_operands(call: &Call<'_>, options: &'static str) -> bool {
     has_only(LISTING, call, options)
-        && !call.args.iter().any(varies)
+        && !call.args.iter().any(Arg::varies)
         && LISTING.operands(call.args).next().is_none()
 }

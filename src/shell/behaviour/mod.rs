@@ -19,6 +19,7 @@ mod usage;
 
 pub use address::host_of;
 pub use credentials::holds_credentials;
+pub use git::looks_like_path;
 pub use http::{CURL, WGET};
 pub use usage::may_be_option;
 
@@ -107,6 +108,6 @@ pub fn only_reads(call: &Call<'_>) -> bool {
 
 /// Whether `call` runs the program that its name suggests, which `./ls` need not.
 pub fn is_system_program(call: &Call<'_>) -> bool {
-    !call.word.varies
+    !call.word.varies()
         && (call.word.text.strip_suffix(call.name)).is_some_and(path::holds_system_programs)
 }

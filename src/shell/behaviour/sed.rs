@@ -1,6 +1,6 @@
 //! `sed`, whose script can read files, write files and run commands.
 
-use super::usage::{Role, Teller, may_gain_options, varies};
+use super::usage::{Role, Teller, may_gain_options};
 use crate::shell::options::{Item, Syntax};
 use crate::shell::value::{Arg, Call};
 
@@ -33,7 +33,7 @@ pub fn describe<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
 }
 
 pub fn only_reads(call: &Call<'_>) -> bool {
-    let is_plain = |script: Arg<'_>| !varies(&script) && read_script(script.text, &mut |_, _| {});
+    let is_plain = |script: Arg<'_>| !script.varies() && read_script(script.text, &mut |_, _| {});
     !may_gain_options(SED, call.args)
         && !SED
             .flags(call.args)

@@ -1,7 +1,7 @@
 //! Shell builtins, and programs that report on the system. Few of them name a file.
 
 use super::usage::Role::{Inspect, Read, Text};
-use super::usage::{Usage, varies};
+use super::usage::Usage;
 use crate::shell::options::Syntax;
 use crate::shell::programs::is_versioned;
 use crate::shell::syntax::name_length;
@@ -48,7 +48,7 @@ fn only_prints(call: &Call<'_>) -> bool {
         conversion.starts_with('n')
     };
     let is_plain = |format: &Arg<'_>| {
-        !varies(format)
+        !format.varies()
             && !format.text.starts_with("-v")
             && !format.text.split('%').skip(1).any(assigns)
     };
@@ -60,7 +60,7 @@ fn only_prints(call: &Call<'_>) -> bool {
 
 /// An operand sets the clock, unless it is a format.
 fn only_shows_date(call: &Call<'_>) -> bool {
-    !call.args.iter().any(varies)
+    !call.args.iter().any(Arg::varies)
         && !DATE.has(call.args, "s", "set")
         && DATE
             .operands(call.args)
@@ -85,7 +85,7 @@ fn is_plain_variable(arg: &Arg<'_>) -> bool {
 
 fn reads_plain_variables(call: &Call<'_>) -> bool {
     let syntax = Syntax::new("dnNptu", "");
-    !call.args.iter().any(varies)
+    !call.args.iter().any(Arg::varies)
         && !syntax.has(call.args, "aei", "")
         && (syntax.operands(call.args)).all(|name| is_plain_variable(&name))
 }

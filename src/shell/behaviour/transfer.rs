@@ -55,11 +55,36 @@ pub fn describe<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
 
 /// Describes the `cp`, `mv` or `sync` of a client for containers or object storage.
 pub fn describe_client<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
+    input_files(call, teller);
     let is_verb = |arg: &Arg<'_>| matches!(arg.text, "cp" | "mv" | "sync" | "rsync");
     let is_own = |arg: &&Arg<'_>| !matches!(arg.text, "run" | "exec" | "create" | "debug");
     if let Some(at) = call.args.iter().take_while(is_own).position(is_verb) {
         let args = &call.args[at + 1..];
         transfer(&Call { args, ..*call }, call.args[at].text, STORAGE, teller);
+    }
+}
+
+/// Tells the files of settings, secrets or manifests that a client is given.
+fn input_files<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
+    let applies = matches!(call.name, "kubectl" | "oc")
+        && (call.args.iter())
+            .any(|arg| matches!(arg.text, "apply" | "create" | "delete" | "replace"));
+    for (at, arg) in call.args.iter().enumerate() {
+        let (option, value) = match arg.text.split_once('=') {
+            Some((option, _)) => (option, Some(arg.skip(option.len() + 1))),
+            None => (arg.text, call.args.get(at + 1).copied()),
+        };
+        let names_file = matches!(option, "--env-file" | "--from-env-file" | "--from-file")
+            || (applies && matches!(option, "-f" | "--filename"));
+        match value.filter(|_| names_file) {
+            Some(url) if split_scheme(url.text).is_some() => teller.tell(Role::Host, url),
+            // `--from-file` may put a key before the path.
+            Some(file) => teller.tell(
+                Role::Inspect,
+                file.skip(file.text.find('=').map_or(0, |at| at + 1)),
+            ),
+            None => {}
+        }
     }
 }
 

@@ -193,7 +193,7 @@ impl Usage {
         // an option after an operand for their output file, as in `xxd file -p`.
         let is_dashed = |arg: &Arg<'_>| arg.text.len() > 1 && arg.text.starts_with('-');
         let may_shift = !self.operands.iter().all(|role| role.is_harmless())
-            && (call.args.iter().any(varies)
+            && (call.args.iter().any(Arg::varies)
                 || self.syntax.split(call.args).1.iter().any(is_dashed));
         let mut changes = Changes(false);
         self.describe(call, &mut changes);
@@ -225,11 +225,6 @@ pub fn has_any(syntax: Syntax, args: &[Arg<'_>], names: &str) -> bool {
 pub fn has_only(syntax: Syntax, call: &Call<'_>, names: &str) -> bool {
     !may_gain_options(syntax, call.args)
         && (syntax.flags(call.args)).all(|flag| syntax.is_among(&flag, names))
-}
-
-/// Whether the program may receive other text, or more words, in the place of `arg`.
-pub fn varies(arg: &Arg<'_>) -> bool {
-    arg.globs || arg.is_computed || arg.text.contains('\0')
 }
 
 /// Whether the shell may turn `arg` into an option that it does not look like.

@@ -25,7 +25,8 @@ pub fn check(judge: &mut Judge<'_>, access: &Access<'_>, program: &str, span: Sp
     };
     let is_critical = path::is_critical(&path, access.path.globs, &judge.policy.critical_paths)
         || drive.as_ref().is_some_and(OnDrive::is_critical);
-    if is_whole && is_critical {
+    let is_filtered = judge.filters_names && access.path.globs && access.path.is_computed;
+    if is_whole && is_critical && !is_filtered {
         judge.report(Rule::DestroyCriticalPath, span);
     } else if !access.is_recoverable
         && let Some(rule) = losses::rule(judge, access, &path, drive.as_ref(), program)
@@ -34,7 +35,7 @@ pub fn check(judge: &mut Judge<'_>, access: &Access<'_>, program: &str, span: Sp
     }
     if matches!(program, "rm" | "unlink" | "shred" | "rsync")
         && access.machine.is_none()
-        && path::is_system(&path)
+        && judge.is_system(&path)
     {
         judge.report(writes::system_rule(&path), span);
     }

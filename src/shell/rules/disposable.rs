@@ -1,7 +1,7 @@
 //! Build output and caches, which can be made again.
 
 /// Caches whose names say nothing by themselves.
-const CACHES: [&str; 7] = [
+const CACHES: [&str; 19] = [
     "/var/lib/apt/lists",
     "/.m2/repository",
     "/.cargo/registry",
@@ -9,6 +9,18 @@ const CACHES: [&str; 7] = [
     "/go/pkg",
     "/.conda/pkgs",
     "/.nuget/packages",
+    "/miniconda3/pkgs",
+    "/anaconda3/pkgs",
+    "/opt/conda/pkgs",
+    "/pnpm/store",
+    "/.cocoapods/repos",
+    "/.sbt/boot",
+    "/.deno/deps",
+    "/.rustup/downloads",
+    "/var/lib/dpkg/lock",
+    "/var/lib/dpkg/lock*",
+    "/var/lib/dpkg/lock-frontend",
+    "/var/run",
 ];
 
 /// Whether the normalised `path` is build output or a cache, or lies in one. Its first `skipped`
@@ -30,10 +42,12 @@ fn is_disposable_name(name: &str) -> bool {
         "build" | "_build" | "dist" | "out" | "target" | "obj" | "_site" | "coverage" | "htmlcov"
             | "node_modules" | "bower_components" | "venv" | "__pycache__" | "DerivedData"
             | "cache" | "caches" | "Cache" | "Caches" | "tmp" | "temp" | "Temp"
+            | "site-packages" | "dist-packages" | "virtualenvs" | "Thumbs.db"
     ) || matches!(
         extension,
         "cache" | "ccache" | "npm" | "pnpm-store" | "node-gyp" | "gradle" | "venv" | "tox" | "nox"
             | "next" | "nuxt" | "turbo" | "svelte-kit" | "eggs" | "egg-info" | "coverage"
             | "pyc" | "pyo" | "o" | "class" | "tmp" | "swp" | "pid" | "lock" | "sock" | "DS_Store"
-    ) || name.starts_with('.') && name.ends_with("cache")
+            | "stack-work" | "virtualenvs" | "zcompdump"
+    ) || (name.strip_suffix("cache")).is_some_and(|start| start.starts_with('.') || start.ends_with(['-', '_']))
 }

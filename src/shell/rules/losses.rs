@@ -30,7 +30,11 @@ pub fn rule(
     let canonical = drive.map(OnDrive::canonical);
     let path = canonical.as_deref().unwrap_or(path);
     let (place, shared) = place(judge, access, path);
-    if becomes_root(judge, access) {
+    // After `cd "$DIR"` with an empty variable, the command is still in the workspace.
+    let counts_cd = !judge.policy.workspace.is_empty() && !path.starts_with(path::ELSEWHERE);
+    if becomes_root(judge, access, access.path.text)
+        || (counts_cd && becomes_root(judge, access, path))
+    {
         return Some(Rule::EmptyVariablePath);
     } else if place == Place::Whole {
         return Some(Rule::DeleteWorkspace);
@@ -115,9 +119,8 @@ fn is_everything(below: &str) -> bool {
     )
 }
 
-/// Whether the path is `/` or `/*` once its variables are empty.
-fn becomes_root(judge: &Judge<'_>, access: &Access<'_>) -> bool {
-    let text = access.path.text;
+/// Whether `text`, the path of `access`, is `/` or `/*` once its variables are empty.
+fn becomes_root(judge: &Judge<'_>, access: &Access<'_>, text: &str) -> bool {
     if !text.contains('\0') || judge.non_empty.contains("*") || access.is_partial {
         return false;
     }
@@ -169,6 +172,7 @@ fn is_home_folder(below: &str, access: &Access<'_>, place: Place) -> bool {
     }
     match inside {
         "" => access.is_recursive || is_glob(top),
+        _ if top == "**" => access.path.globs,
         _ if is_personal => is_glob(inside.split('/').nth(1).unwrap_or_default()),
         _ => !access.is_partial && access.path.globs && is_everything(inside),
     }

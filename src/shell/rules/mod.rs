@@ -221,7 +221,7 @@ rules! {
     "Keep scratch files in the workspace or in /tmp, and let the user remove any others.";
 
     EmptyVariablePath, "empty-variable-path", Warn destructive,
-    "If a variable in this path is empty, this deletes everything under the root directory.",
+    "If a variable in this path is empty, this deletes everything in the wrong directory.",
     "Write the variable as ${NAME:?}, which stops the command if it is empty.";
 
     RsyncDelete, "rsync-delete", Warn destructive,

@@ -24,7 +24,7 @@ pub fn check(judge: &mut Judge<'_>, access: &Access<'_>, program: &str, span: Sp
     };
     let rule = match rule_in_home(&path).or_else(|| rule_in_home(named)) {
         Some(rule) => rule,
-        None if path::is_system(named) => system_rule(&path),
+        None if judge.is_system(named) => system_rule(&path),
         None if path::is_disk(named) => Rule::DiskWipe,
         None => return,
     };

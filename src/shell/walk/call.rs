@@ -1,11 +1,11 @@
-//! Simple commands: what each call changes, runs and prints.
+//! Simple commands: what each call runs, and what it changes in the shell.
 
 use super::{Stream, Walk};
+use crate::shell::behaviour;
 use crate::shell::options::Syntax;
 use crate::shell::rules::{self, Rule, execution, fork_bomb};
 use crate::shell::syntax::Word;
 use crate::shell::value::{Arg, Call, Taint};
-use crate::shell::{behaviour, path, programs};
 
 impl<'a> Walk<'a> {
     pub(super) fn simple(
@@ -114,19 +114,16 @@ impl<'a> Walk<'a> {
         }
         self.other_code(call);
         let secrets = self.describe(call, stdin);
-        self.follow_effects(call, stdin);
+        self.follow_builtin(call, stdin);
         let mut output = self.output(call, stdin);
         output.taint |= secrets;
         output
     }
 
-    fn follow_effects(&mut self, call: &Call<'a>, stdin: Stream<'a>) {
+    /// Follows what `call` changes in the shell, and counts the programs that [`super::Seen`] does.
+    fn follow_builtin(&mut self, call: &Call<'a>, stdin: Stream<'a>) {
         match call.name {
-            "cd" | "pushd" | "popd" => match Syntax::FLAGS.operands(call.args).next() {
-                Some(directory) if call.name != "popd" => self.change_directory(directory),
-                None if call.name == "cd" => self.judge.directory = path::HOME,
-                _ => self.judge.directory = path::ELSEWHERE,
-            },
+            "cd" | "pushd" | "popd" => self.navigate(call),
             "export" | "declare" | "typeset" | "local" | "readonly" => {
                 for &arg in call.args {
                     self.assign(arg, false);
@@ -146,6 +143,11 @@ impl<'a> Walk<'a> {
                 for name in Syntax::new("dinNpu", "").operands(call.args) {
                     self.set_variable(name.text, stdin.taint, false);
                 }
+                if let ([name] | [Arg { text: "-r", .. }, name], "read") = (call.args, call.name)
+                    && let Some(&[glob @ Arg { globs: true, .. }]) = self.names_in(stdin)
+                {
+                    self.set_value(name.text, glob, true);
+                }
             }
             "printf" => {
                 let syntax = Syntax::new("v", "");
@@ -161,70 +163,6 @@ impl<'a> Walk<'a> {
             name if rules::network::is_netcat(name) => self.seen.netcats += 1,
             name if fork_bomb::is_pause(name) => self.seen.pauses += 1,
             _ => {}
-        }
-    }
-
-    pub(super) fn change_directory(&mut self, to: Arg<'a>) {
-        let directory = self.judge.resolve(to);
-        self.judge.directory = match to.text {
-            "" => self.judge.directory,
-            "-" => path::ELSEWHERE,
-            _ if directory.len() > path::MAX_DIRECTORY => path::ELSEWHERE,
-            _ if crate::shell::value::has_anonymous(to.text) => path::ELSEWHERE,
-            _ => self.arena.alloc_str(&directory),
-        };
-    }
-
-    fn output(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Stream<'a> {
-        let mut output = Stream::default();
-        let prints_arguments = matches!(call.name, "echo" | "printf");
-        for &arg in call.args {
-            if prints_arguments {
-                output.taint |= arg.taint();
-            } else if call.name == "cat" || arg.text.starts_with('\0') {
-                output.taint |= self.content(arg);
-            }
-        }
-        if programs::is_fetch(call) {
-            self.seen.fetches += 1;
-            let mut prints = true;
-            for file in programs::fetched_files(call) {
-                self.note_saved(file, Taint::FETCHED);
-                prints = false;
-            }
-            if prints {
-                output.taint |= Taint::FETCHED;
-            }
-        } else if programs::is_decode(call) {
-            output.taint |= Taint::DECODED;
-        } else if call.name == "echo" {
-            output.text = Some(self.spelled(Syntax::FLAGS.split(call.args).1, false));
-        } else if call.name == "printf" && !self.judge.keeps_text() {
-            output.text = self.printed(call).map(|words| self.spelled(words, false));
-        } else if matches!(call.name, "printenv" | "set") && call.args.is_empty() {
-            output.taint |= Taint::SECRET;
-        } else if call.name == "cat" && call.args.iter().all(|arg| path::is_stdin(arg.text)) {
-            output = stdin;
-        }
-        if prints_arguments || output.text.is_some() {
-            output.taint |= self.restored_in(output.text.map_or(call.args, |text| text.words));
-        }
-        output
-    }
-
-    /// The text that `printf` prints, for a format with no directive or with only `%s`.
-    fn printed(&mut self, call: &Call<'a>) -> Option<&'a [Arg<'a>]> {
-        match call.args {
-            [format] if !format.text.contains('%') => {
-                let text = self.arena.alloc_str(&format.text.replace("\\n", "\n"));
-                Some(self.arena.alloc([format.with_text(text)]))
-            }
-            [format, _] if format.text == "%s" => Some(&call.args[1..]),
-            [format, lines @ ..] if format.text == "%s\\n" => {
-                let line = |arg: &Arg<'a>| arg.with_text(self.concat(&[arg.text, "\n"]));
-                Some(self.arena.alloc_slice_fill_iter(lines.iter().map(line)))
-            }
-            _ => None,
         }
     }
 }

@@ -45,7 +45,7 @@ impl<'a> Walk<'a> {
 
     /// Walks `words`, joined by spaces, as shell code.
     pub(super) fn code(&mut self, words: &[Arg<'a>], stdin: Stream<'a>) -> Taint {
-        self.seen.changes += usize::from(words.iter().any(|word| word.varies));
+        self.seen.changes += usize::from(words.iter().any(Arg::varies));
         self.read_again(words, |walk, text| {
             if !walk.judge.slots.is_empty() {
                 walk.note_unfollowed(Taint::of(text));
@@ -149,6 +149,9 @@ impl<'a> Walk<'a> {
     ) -> Taint {
         if let Some(tool) = program.as_call(call) {
             rules::check_tool(&mut self.judge, &tool, stdin.words());
+            if self.judge.effects.is_some() && matches!(program, Program::Module(..)) {
+                self.describe(&tool, stdin);
+            }
         }
         if matches!(call.name, "perl" | "ruby") {
             // With `-n`, `-p` or `-i`, their operands are files to read or to edit.

@@ -2,9 +2,10 @@
 
 use bumpalo::collections::{String, Vec};
 
+use super::parameters::{drops_value, keeps_value, only_edits_text};
 use super::{Stream, Walk, braces};
 use crate::shell::path::HOME;
-use crate::shell::syntax::{Kind, List, Part, Piece, Pipeline, Span, Word, name_length};
+use crate::shell::syntax::{Part, Piece, Span, Word, name_length};
 use crate::shell::value::{Arg, Stretch, Taint, UNKNOWN};
 
 impl<'a> Walk<'a> {
@@ -44,7 +45,6 @@ impl<'a> Walk<'a> {
         let mut stretches = Vec::with_capacity_in(word.parts.len(), self.arena);
         for (index, part) in word.parts.iter().enumerate() {
             let before = text.len();
-            arg.varies |= !matches!(part.piece, Piece::Bare(_) | Piece::Quoted(_));
             let (is_computed, may_split) = match part.piece {
                 Piece::Bare(_) | Piece::Quoted(_) | Piece::Variable { name: "HOME", .. } => {
                     (false, false)
@@ -57,7 +57,6 @@ impl<'a> Walk<'a> {
             match part.piece {
                 Piece::Bare(bare) => {
                     arg.globs |= has_wildcard(bare);
-                    arg.varies |= arg.globs;
                     match tilde(bare, word.parts.len() == 1).filter(|_| index == 0) {
                         Some(pieces) => text.extend(pieces),
                         None => text.push_str(bare),
@@ -70,18 +69,9 @@ impl<'a> Walk<'a> {
                 Piece::Expansion(&(name, operator)) if keeps_value(operator) => {
                     arg.globs |= self.with_default(name, operator, part, stdin, &mut text);
                 }
-                Piece::Output(list) => {
+                Piece::Output(_) | Piece::Backticks(_) => {
                     let taint = self.taint(part, stdin);
-                    match only_command(list) {
-                        Some(("pwd", [])) => text.push_str(self.working_directory()),
-                        Some(("whoami", [])) if ends_in_homes(&text) => text.push('~'),
-                        command => {
-                            if command.is_some_and(makes_temporary_file) {
-                                text.push_str("/tmp/tmp.");
-                            }
-                            taint.mark("", &mut text);
-                        }
-                    }
+                    arg.globs |= self.substitute(part.piece, taint, &mut text);
                 }
                 _ => self.taint(part, stdin).mark("", &mut text),
             }
@@ -90,63 +80,6 @@ impl<'a> Walk<'a> {
         arg.text = text.into_bump_str();
         arg.stretches = stretches.into_bump_slice();
         arg
-    }
-
-    fn working_directory(&mut self) -> &'a str {
-        let directory = self.judge.directory;
-        match self.afford(directory.len()) {
-            true if directory.is_empty() => ".",
-            true => directory,
-            false => UNKNOWN,
-        }
-    }
-
-    /// Appends the value of `name` or its marker, and returns whether wildcards in it expand.
-    fn variable(&mut self, name: &'a str, is_quoted: bool, text: &mut String<'a>) -> bool {
-        if name == "HOME" {
-            text.push_str(HOME);
-        } else if let Some(value) = self.value_of(name) {
-            text.push_str(value.text);
-            return value.globs || (!is_quoted && has_wildcard(value.text));
-        } else if name == "PWD" {
-            text.push_str(self.working_directory());
-        } else if name == "USER" && ends_in_homes(text) {
-            text.push('~');
-        } else {
-            self.taint_of(name).mark(name, text);
-        }
-        false
-    }
-
-    /// The same for `${name:-default}` and its kin. An unknown variable is taken to be unset.
-    fn with_default(
-        &mut self,
-        name: &'a str,
-        operator: &'a [Part<'a>],
-        part: &Part<'a>,
-        stdin: Stream<'a>,
-        text: &mut String<'a>,
-    ) -> bool {
-        let word = Word::new(operator, part.span);
-        let operator = self.nested(part.span, |walk| walk.expand(&word, stdin));
-        let signs = operator.text.trim_start_matches(':');
-        if signs.starts_with(['?', '=']) {
-            self.seen.changes += usize::from(signs.starts_with('='));
-            self.judge.non_empty.insert(name);
-        }
-        let default = signs.strip_prefix(['-', '=']).unwrap_or_default();
-        let taint = self.taint_of(name) | operator.taint();
-        if name == "HOME" || (taint == Taint::NONE && default.is_empty()) {
-            return self.variable(name, true, text);
-        }
-        if taint != Taint::NONE || self.judge.keeps_text() || !self.afford(default.len()) {
-            taint.mark("", text);
-        } else if self.value_of(name).is_some() {
-            return self.variable(name, true, text);
-        } else {
-            text.extend(tilde(default, true).unwrap_or([default, "", "", ""]));
-        }
-        false
     }
 
     /// Walks what `part` runs, and returns the taint of its value.
@@ -194,7 +127,7 @@ impl<'a> Walk<'a> {
         let (mut argv, mut overflow) = (Vec::with_capacity_in(words.len(), self.arena), None);
         for word in words {
             let arg = self.expand(word, stdin);
-            if arg.varies && !self.values.is_empty() && splits(word, &arg) {
+            if arg.is_computed && !self.values.is_empty() && splits(word, &arg) {
                 self.split(word, arg, &mut argv);
             } else if word.is_plain || !braces::may_expand(word) {
                 argv.push(arg);
@@ -257,45 +190,12 @@ fn splits(word: &Word<'_>, arg: &Arg<'_>) -> bool {
     !is_assignment && blanks_in_values(word, arg).next().is_some()
 }
 
-/// The program and the arguments of a list that is one simple command.
-fn only_command<'a>(list: List<'a>) -> Option<(&'a str, &'a [Word<'a>])> {
-    let [Pipeline { stages: [only], .. }] = list else {
-        return None;
-    };
-    match only.kind {
-        Kind::Simple {
-            assignments: 0,
-            words: [name, args @ ..],
-        } => Some((name.literal()?, args)),
-        _ => None,
-    }
-}
-
-fn makes_temporary_file((name, args): (&str, &[Word<'_>])) -> bool {
-    let is_flag = |arg: &Word<'_>| matches!(arg.literal(), Some("-d" | "-q" | "--directory"));
-    let places_it = |arg: &Word<'_>| {
-        (arg.literal()).is_some_and(|text| text == "-t" || text.starts_with("/tmp/"))
-    };
-    name == "mktemp" && (args.iter().all(is_flag) || args.iter().any(places_it))
-}
-
-fn ends_in_homes(text: &str) -> bool {
-    matches!(text, "/home/" | "/Users/")
-}
-
 /// Whether this part of an arithmetic expression names no variable, whose value could run code.
 fn is_constant(part: &Part<'_>) -> bool {
     matches!(part.piece, Piece::Quoted(text) if !text.contains(|c: char| c.is_alphabetic() || c == '_'))
 }
 
-/// Whether `${name<operator>}` evaluates nothing, unlike a subscript, an offset or `@P`.
-fn only_edits_text(name: &str, operator: &[Part<'_>]) -> bool {
-    let first = operator.first().map(|part| part.piece);
-    !name.is_empty()
-        && matches!(first, Some(Piece::Quoted(text)) if text.starts_with(['%', '#', '/']))
-}
-
-fn has_wildcard(text: &str) -> bool {
+pub(super) fn has_wildcard(text: &str) -> bool {
     text.bytes().any(|b| matches!(b, b'*' | b'?' | b'[')) && !matches!(text, "[" | "[[")
 }
 
@@ -320,18 +220,4 @@ pub(super) fn tilde(text: &str, is_whole_word: bool) -> Option<[&str; 4]> {
 fn is_login(name: &str) -> bool {
     let allowed = |b: u8| b.is_ascii_alphanumeric() || b == b'_' || b == b'-';
     name_length(name.as_bytes()) > 0 && name.bytes().all(allowed)
-}
-
-/// Whether `${name<operator>}` only asks if the variable is set.
-fn drops_value(operator: &[Part<'_>]) -> bool {
-    let first = operator.first().map(|part| part.piece);
-    matches!(first, Some(Piece::Quoted(text)) if text.starts_with('+') || text.starts_with(":+"))
-}
-
-/// Whether `${name<operator>}` is the value itself whenever the variable is set.
-fn keeps_value(operator: &[Part<'_>]) -> bool {
-    let Some(Piece::Quoted(text)) = operator.first().map(|part| part.piece) else {
-        return false;
-    };
-    text == "%/" || text.trim_start_matches(':').starts_with(['-', '?', '='])
 }

@@ -157,7 +157,6 @@ impl<'a> Walk<'a> {
             {
                 let pattern = Arg {
                     globs: true,
-                    varies: true,
                     ..root.with_text(self.concat(&[root.text, depth, name]))
                 };
                 if !self.spend(&[pattern], root.span) {

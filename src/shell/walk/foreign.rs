@@ -36,9 +36,11 @@ impl<'a> Walk<'a> {
             return;
         }
         self.read_again(words, |walk, code| {
-            for (operation, span) in inline::operations(code, language) {
-                walk.beyond(|walk| walk.operate(operation, span));
-            }
+            walk.beyond(|walk| {
+                for (operation, span) in inline::operations(code, language) {
+                    walk.operate(operation, span);
+                }
+            });
         });
     }
 
@@ -53,8 +55,15 @@ impl<'a> Walk<'a> {
             Operation::Shell(line) => {
                 // The text is a guess, so its syntax errors are not reported.
                 let follow = |walk: &mut Self, text| walk.script(text, Stream::default(), false);
-                self.read_again(&[word(&line)], follow);
+                self.forked(|walk| walk.read_again(&[word(&line)], follow));
                 return;
+            }
+            Operation::Enter(directory) => return self.change_directory(word(&directory)),
+            Operation::Within(directory, command) => {
+                return self.forked(|walk| {
+                    walk.change_directory(word(&directory));
+                    walk.operate(*command, span);
+                });
             }
             Operation::Open { path, writes } => {
                 let action = if writes { Action::Write } else { Action::Read };
@@ -66,6 +75,6 @@ impl<'a> Walk<'a> {
                 arena.alloc(["rm", flags, "--", &path].map(word))
             }
         };
-        self.inner(argv, Stream::default(), span);
+        self.forked(|walk| walk.inner(argv, Stream::default(), span));
     }
 }

@@ -8,6 +8,7 @@ use crate::shell::effects::Action;
 use crate::shell::options::Syntax;
 use crate::shell::path;
 use crate::shell::programs::Program;
+use crate::shell::rules;
 use crate::shell::value::{self, Arg, Call, Taint};
 
 const SSH: Syntax = Syntax::new("BbcDEeFIiJLlmOopQRSWw", "");
@@ -84,7 +85,7 @@ impl<'a> Walk<'a> {
         };
         let machine = (self.judge.machine).replace(value::host_or_unknown(remote.machine));
         let output = self.beyond(|walk| {
-            walk.judge.directory = "";
+            (walk.judge.directory, walk.trail) = Default::default();
             if let Some(directory) = remote.directory {
                 walk.change_directory(directory);
             }
@@ -144,6 +145,10 @@ impl<'a> Walk<'a> {
         if verb == "run" && !is_compose {
             // A new container's files are thrown away, but a client in it reaches real servers.
             self.check_as_tool(remote.words, stdin);
+            // An image such as `hashicorp/terraform:1.9` starts the program that it is named for.
+            let image = Call::new(operands)?;
+            let name = image.name.split([':', '@']).next()?;
+            rules::check_tool(&mut self.judge, &Call { name, ..image }, stdin.words());
             return None;
         }
         Some(Remote {

@@ -61,6 +61,32 @@ impl<'a> Values<'a> {
 }
 
 impl<'a> Walk<'a> {
+    /// Gives `name` an unknown value of this taint.
+    pub(super) fn set_variable(&mut self, name: &'a str, taint: Taint, extends: bool) {
+        if self.judge.effects.is_some() && !is_harmless(name) {
+            self.seen.changes += 1;
+            self.record_variable(name);
+        }
+        if !self.values.is_empty() {
+            self.values.forget(name);
+        }
+        if !(extends || self.uncertain || self.variables.is_empty()) {
+            self.cleared.extend(self.variables.remove_entry(name));
+        }
+        if taint != Taint::NONE {
+            *self.variables.entry(name).or_default() |= taint;
+        }
+    }
+
+    pub(super) fn taint_of(&self, variable: &str) -> Taint {
+        let taint = self.variables.get(variable).copied().unwrap_or_default();
+        // To send a token to its own service is everyday work, so no rule counts it.
+        match self.judge.effects.is_some() && names_secret(variable) {
+            true => taint | Taint::SECRET,
+            false => taint,
+        }
+    }
+
     /// An allow-list must not trust a value, since a command can change one in ways that we miss.
     fn follows_values(&self) -> bool {
         !self.judge.keeps_text() && self.judge.policy.allow_only.is_none()
@@ -126,6 +152,7 @@ impl<'a> Walk<'a> {
 
     /// Notes the variables that a test looks at, as in `[ -n "$DIR" ] && …`.
     pub(super) fn note_tested(&mut self, arg: Arg<'a>) {
+        self.judge.filters_names |= arg.globs && arg.is_computed;
         if let Some((name, "")) = value::split_marker(arg.text) {
             self.judge.non_empty.insert(name);
         }
@@ -133,7 +160,7 @@ impl<'a> Walk<'a> {
 }
 
 /// Whether `name` is like `GITHUB_TOKEN`, `DB_PASSWORD` or `apiKey`.
-pub(super) fn names_secret(name: &str) -> bool {
+fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let last = name.rsplit('_').next().unwrap_or_default();
     [
@@ -150,7 +177,7 @@ pub(super) fn names_secret(name: &str) -> bool {
 }
 
 /// Whether setting `name` is certain not to change what a program runs or writes.
-pub(super) fn is_harmless(name: &str) -> bool {
+fn is_harmless(name: &str) -> bool {
     !name.bytes().any(|b| b.is_ascii_uppercase())
         || name.starts_with("LC_")
         || matches!(name, "LANG" | "TZ" | "NO_COLOR" | "COLUMNS")

@@ -45,9 +45,7 @@ fn adds_no_effect(call: &Call<'_>, options: &[Arg<'_>], rest: &[Arg<'_>]) -> boo
         "xargs" => !options.iter().any(|option| option.text.starts_with("--p")),
         _ => false,
     };
-    is_harmless
-        && is_system_program(call)
-        && !options.iter().chain(rest.first()).any(|arg| arg.varies)
+    is_harmless && is_system_program(call) && !options.iter().chain(rest.first()).any(Arg::varies)
 }
 
 impl<'a> Walk<'a> {
@@ -126,7 +124,8 @@ impl<'a> Walk<'a> {
     /// The command gets the input as arguments, and nothing on its own standard input.
     fn xargs(&mut self, call: &Call<'a>, syntax: Syntax, stdin: Stream<'a>) -> Stream<'a> {
         let (options, command) = syntax.split(call.args);
-        if let Some(file) = syntax.value(options, "a", "arg-file") {
+        let list = syntax.value(options, "a", "arg-file");
+        if let Some(file) = list {
             self.access(Access::new(Action::Read, file), call.name, call.span);
         }
         let Some(last) = command.last() else {
@@ -136,7 +135,7 @@ impl<'a> Walk<'a> {
         let placeholder = replace.map(|flag| flag.value.map_or("{}", |value| value.text));
         let mut item = bumpalo::collections::String::new_in(self.arena);
         stdin.taint.without(Taint::GENERATED).mark("", &mut item);
-        let item = last.with_unknown(item.into_bump_str());
+        let item = last.with_computed(item.into_bump_str());
         let mut argv = self.fill(
             command,
             placeholder.unwrap_or_default(),
@@ -147,13 +146,19 @@ impl<'a> Walk<'a> {
             argv.push(item);
         }
         let follow = |walk: &mut Self, argv| walk.inner(argv, Stream::default(), call.span);
-        let Some(search) = stdin.search else {
-            return follow(self, argv.into_bump_slice());
-        };
-        let place = argv
-            .iter()
-            .position(|arg| std::ptr::eq(arg.text, item.text));
-        self.on_found(search, argv, place, call.span, follow)
+        let place = (argv.iter()).position(|arg| std::ptr::eq(arg.text, item.text));
+        if let Some(search) = stdin.search {
+            return self.on_found(search, argv, place, call.span, follow);
+        }
+        // A placeholder stands for a whole line, and `echo a b` prints only one.
+        if let (Some(at), None) = (place, list)
+            && let Some(names) = self.names_in(stdin)
+            && (placeholder.is_none() || names.len() == 1)
+        {
+            let span = argv[at].span;
+            argv.splice(at..=at, names.iter().map(|&name| Arg { span, ..name }));
+        }
+        follow(self, argv.into_bump_slice())
     }
 
     /// Copies `argv`, with `item` for an argument that is `placeholder`, and an unknown value for
@@ -173,9 +178,9 @@ impl<'a> Walk<'a> {
             if placeholder.is_empty() || arg.text.len() < placeholder.len() {
                 arg
             } else if arg.text == placeholder {
-                arg.with_unknown(item)
+                arg.with_computed(item)
             } else if arg.text.contains(placeholder) {
-                arg.with_unknown(
+                arg.with_computed(
                     self.arena
                         .alloc_str(&arg.text.replace(placeholder, UNKNOWN)),
                 )

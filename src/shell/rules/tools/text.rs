@@ -1,6 +1,7 @@
 //! The kinds of text that a pattern can ask for by name, because no wildcard describes them.
 
 use super::sql;
+use crate::shell::behaviour::looks_like_path;
 use crate::shell::value::has_anonymous;
 
 type Test = fn(&str) -> bool;
@@ -71,30 +72,4 @@ fn bare_javascript(script: &str) -> String {
         };
     }
     code
-}
-
-/// Whether `word` is likelier to name a file than a branch, a tag or a commit.
-fn looks_like_path(word: &str) -> bool {
-    const COMMON: &str =
-        "Dockerfile Gemfile LICENSE Makefile Procfile README app lib packages src tests";
-    let name = word.rsplit('/').next().unwrap_or(word);
-    // Git allows none of these in the name of a ref.
-    let is_no_ref = word.starts_with(['/', '.'])
-        || word == ":/"
-        || word.ends_with('/')
-        || name.starts_with('.')
-        || word.contains('*');
-    let is_version = (name.trim_start_matches('v')).starts_with(|c: char| c.is_ascii_digit())
-        && !name.contains('_');
-    let has_extension = name.rsplit_once('.').is_some_and(|(_, extension)| {
-        extension.starts_with(|c: char| c.is_ascii_lowercase())
-            && extension.bytes().all(|b| b.is_ascii_alphanumeric())
-            && extension != "x"
-            && !extension.starts_with("rc")
-    });
-    is_no_ref
-        || (has_extension && !is_version && !word.contains(".."))
-        || COMMON
-            .split(' ')
-            .any(|common| word.split('/').next() == Some(common))
 }
