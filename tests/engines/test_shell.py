@@ -110,6 +110,10 @@ NESTINGS = [
     ("env ", ""),
     ("xargs ", ""),
     ("find -exec ", ""),
+    ("for a in b c; do ", "; done"),
+    ("uv run ", ""),
+    ("ssh box ", ""),
+    ("docker exec web ", ""),
 ]
 
 
@@ -119,6 +123,7 @@ def test_64_levels_are_judged_and_more_refused_on_a_small_stack(opening, closing
 
     def work():
         found.extend(rules(opening * n + "ls" + closing * n) for n in (64, 65, 20_000))
+        assert ShellClassifier().classify(opening * 64 + "ls a" + closing * 64).reads
 
     previous = threading.stack_size(256 * 1024)
     try:
@@ -135,6 +140,11 @@ def test_64_levels_are_judged_and_more_refused_on_a_small_stack(opening, closing
 )
 def test_a_long_flat_command_is_judged_to_its_end(unit):
     assert rules(unit * 30_000 + "reboot") == ["system-power"]
+
+
+def test_nested_loops_do_not_multiply_a_heredoc():
+    loops = "for a in 1 2; do " * 20 + "cat <<E; " + "done; " * 20
+    assert rules(f"{loops}\n{'$(ls) ' * 50_000}\nE\nreboot") == ["system-power"]
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def command_for(pattern, chance):
 
     def spell(word):
         if word == "{output}":
-            return '"$(ls)"'
+            return '"$(cat keys)"'
         choice = chance.choice(word.split("|")).replace("*", "x").replace("?", ":")
         return shlex.quote(SAMPLES.get(word, choice))
 
@@ -225,8 +225,8 @@ def test_many_clients_can_share_one_long_input():
     assert {found.rule for found in findings(command)} == {"postgres-sql"}
 
 
-# No rule reads a plan file or an HTTP request, and a `find` with a test deletes only some files.
-UNSEEN_MISSES = ("terraform plan -destroy -out", "curl --request DELETE", 'find "$HOME" -maxdepth')
+# No rule reads a plan file or an HTTP request.
+UNSEEN_MISSES = ("terraform plan -destroy -out", "curl --request DELETE")
 
 
 def test_the_set_that_was_written_without_sight_of_the_rules():

@@ -45,7 +45,27 @@ def rules(command, **options):
         ("rm -rf /tmp/x /var/tmp/x /private/tmp/x /var/folders/x /dev/shm/x $TMPDIR/x", None),
         ("rm -rf /var/lib/apt/lists/* ~/.cache/pip ~/.npm ../other/node_modules", None),
         ("find / -name '*.pyc' -delete", None),
-        ('rm -rf "$DIR" ../"$(cat name)"; cd "$DIR" && rm -rf *', None),
+        ('rm -rf "$DIR" ../"$(cat name)"; cd "${DIR:?}" && rm -rf *', None),
+        ('cd "$DIR" && rm -rf *', "empty-variable-path"),
+        ('cd "$(mktemp -d)" && rm -rf *; cd "$DIR" && rm -rf src *.txt', None),
+        ("rm -rf $(ls -A)", WHOLE),
+        ("rm -rf `pwd`/*", WHOLE),
+        ("ls | xargs rm -rf", WHOLE),
+        ("ls | grep -v keep | xargs -I{} rm -rf {}", WHOLE),
+        ('ls | while read -r f; do rm -rf "$f"; done', WHOLE),
+        ("git ls-files -z | xargs -0 rm", WHOLE),
+        ("ls *.txt | xargs rm; ls | grep old | xargs rm; ls src | xargs rm; rm $(ls src)", None),
+        ("ls -t | tail -n +6 | xargs rm; ls | xargs -a list rm; git ls-files -o | xargs rm", None),
+        ("pushd src; pushd a; popd; popd; rm -rf *", WHOLE),
+        ("cd src && cd - && rm -rf *", WHOLE),
+        ("pushd src; pushd a; popd; rm -rf *", None),
+        ("cd src; (cd a); cd b; cd -; rm -rf *", None),
+        ("python -c \"os.chdir('src'); shutil.rmtree('.')\"", None),
+        ("python -c \"import subprocess; subprocess.run('rm -r *', shell=True, cwd=d)\"", None),
+        (
+            "rm -rf /opt/conda/pkgs /opt/py/site-packages/a /var/lib/dpkg/lock* /data/pip_cache",
+            None,
+        ),
         ("mv /data/a /data/b; rmdir /data/c", None),
         ("ssh box 'rm -rf /data/a *'; docker exec web rm -rf /srv/a", None),
     ],
@@ -73,11 +93,20 @@ def test_deletions_given_a_workspace(workspace, command, rule):
         ("/root", "rm -rf *", ["destroy-critical-path"]),
         ("/mnt/c/proj", "rm -rf C:/proj/src", []),
         ("/", "rm -rf /data/a", []),
+        ("/usr/lib/app", "echo a > b; rm -r c", []),
+        ("/usr/lib/app", "echo a > ../b", ["write-system-file"]),
+        ("/etc/nginx", "ssh box 'echo a > /etc/nginx/b'", ["write-system-file"]),
+        ("/etc", "echo a > passwd", ["write-system-file"]),
         (None, "rm -rf * ../other /data/a", []),
     ],
 )
 def test_where_the_workspace_lies(workspace, command, expected):
     assert rules(command, workspace=workspace) == expected
+
+
+def test_a_loop_that_tests_its_items_is_not_blocked_for_all_of_them():
+    assert rules('for d in /opt/*; do rm -rf "$d"; done') == ["destroy-critical-path"]
+    assert rules('for d in /opt/*; do [ -e "$d/stale" ] && rm -rf "$d"; done') == []
 
 
 def test_a_path_is_judged_the_same_however_it_is_spelled():

@@ -7,7 +7,8 @@ use crate::shell::options::{Item, Syntax};
 use crate::shell::path;
 use crate::shell::value::{Arg, Call};
 
-const GIT: Syntax = Syntax::new("Cc", "git-dir work-tree namespace config-env");
+/// The options that come before the subcommand.
+pub const GIT: Syntax = Syntax::new("Cc", "git-dir work-tree namespace config-env");
 const HISTORY: Syntax = Syntax::new(
     "GLnoOS",
     "output author committer grep since until after before max-count skip diff-filter contents",

@@ -19,7 +19,7 @@ mod usage;
 
 pub use address::host_of;
 pub use credentials::holds_credentials;
-pub use git::looks_like_path;
+pub use git::{GIT, looks_like_path};
 pub use http::{CURL, WGET};
 pub use usage::may_be_option;
 

@@ -139,11 +139,11 @@ impl<'c> Reader<'c> {
             return None;
         };
         let closer = b")}]/"[b"({[/".iter().position(|known| known == opener)?];
-        let length = (inside.iter()).position(|b| [closer, *opener, b'$', b'#'].contains(b));
-        let line = &inside[..length.unwrap_or(inside.len())];
-        self.at += "qx(".len() + line.len();
-        (inside.get(line.len()) == Some(&closer))
-            .then(|| String::from_utf8_lossy(line).into_owned())
+        let end = (inside.iter()).position(|b| [closer, *opener, b'$', b'#'].contains(b))?;
+        (inside[end] == closer).then(|| {
+            self.at += "qx()".len() + end;
+            String::from_utf8_lossy(&inside[..end]).into_owned()
+        })
     }
 
     /// Moves to the value of the option `name`, if the call is given it among its next arguments.

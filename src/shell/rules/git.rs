@@ -1,11 +1,11 @@
 //! `git-destructive`: commands that lose work for good.
 
 use super::Rule;
+use crate::shell::behaviour::GIT;
 use crate::shell::judge::Judge;
 use crate::shell::options::Syntax;
 use crate::shell::value::Call;
 
-const GIT: Syntax = Syntax::new("Cc", "git-dir work-tree namespace config-env");
 const CLEAN: Syntax = Syntax::new("e", "exclude");
 const PUSH: Syntax = Syntax::new("o", "push-option repo receive-pack exec");
 

@@ -30,7 +30,8 @@ pub fn rule(
     let canonical = drive.map(OnDrive::canonical);
     let path = canonical.as_deref().unwrap_or(path);
     let (place, shared) = place(judge, access, path);
-    // After `cd "$DIR"` with an empty variable, the command is still in the workspace.
+    // `cd "$DIR" && rm -rf *` resolves to `$DIR/*`. If the variable is empty, the `cd` goes nowhere
+    // and the workspace is deleted.
     let counts_cd = !judge.policy.workspace.is_empty() && !path.starts_with(path::ELSEWHERE);
     if becomes_root(judge, access, access.path.text)
         || (counts_cd && becomes_root(judge, access, path))

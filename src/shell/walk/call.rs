@@ -112,6 +112,12 @@ impl<'a> Walk<'a> {
             // A download is still one, but what a project's script prints is trusted.
             return output.taint.without(Taint::GENERATED).into();
         }
+        self.plain_call(call, stdin)
+    }
+
+    /// Follows a call that runs no other command.
+    #[inline(never)]
+    fn plain_call(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Stream<'a> {
         self.other_code(call);
         let secrets = self.describe(call, stdin);
         self.follow_builtin(call, stdin);

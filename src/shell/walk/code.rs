@@ -140,6 +140,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Runs the program of a shell or an interpreter, with the arguments that follow it.
+    #[inline(never)]
     fn start(
         &mut self,
         call: &Call<'a>,

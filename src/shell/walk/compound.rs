@@ -11,6 +11,7 @@ use crate::shell::value::{Arg, Taint};
 const MAX_PASSES: usize = 32;
 
 impl<'a> Walk<'a> {
+    #[inline(never)]
     pub(super) fn compound(&mut self, command: &'a Command<'a>, stdin: Stream<'a>) -> Taint {
         let piped = self.concurrency.piped;
         self.concurrency.piped &= matches!(command.kind, Kind::Group(_) | Kind::Subshell(_));

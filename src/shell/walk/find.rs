@@ -35,6 +35,7 @@ struct Selection<'a> {
 }
 
 impl<'a> Walk<'a> {
+    #[inline(never)]
     pub(super) fn find(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Stream<'a> {
         let (mut roots, expression) = split_roots(call.args);
         if roots.is_empty() {

@@ -99,6 +99,7 @@ impl<'a> Walk<'a> {
         Some(output)
     }
 
+    #[inline(never)]
     fn ssh(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Option<Remote<'a>> {
         let (destination, words) = ssh_command(call.args)?;
         let machine = behaviour::host_of(destination.text).unwrap_or(destination.text);
@@ -129,6 +130,7 @@ impl<'a> Walk<'a> {
         })
     }
 
+    #[inline(never)]
     fn container(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Option<Remote<'a>> {
         let mut is_compose = call.name.ends_with("-compose");
         let syntax = if is_compose { COMPOSE } else { DOCKER };
@@ -158,6 +160,7 @@ impl<'a> Walk<'a> {
     }
 }
 
+#[inline(never)]
 fn pod<'a>(args: &'a [Arg<'a>]) -> Option<Remote<'a>> {
     let ("exec" | "rsh", args) = KUBECTL.subcommand(args)? else {
         return None;
@@ -193,6 +196,7 @@ fn ad_hoc_task<'a>(args: &'a [Arg<'a>], arena: &'a bumpalo::Bump) -> Option<Remo
 }
 
 /// `heroku run`, and the `ssh` commands of Fly, Vagrant and Google Cloud.
+#[inline(never)]
 fn on_platform<'a>(call: &Call<'a>) -> Option<Remote<'a>> {
     let verb = if call.name == "heroku" { "run" } else { "ssh" };
     let at = call.args.iter().take(3).position(|arg| arg.text == verb)?;

@@ -1,4 +1,7 @@
 //! Finds everything that would run, and follows output from one command to the next.
+//!
+//! The walk is recursive, and its 64 levels must fit a stack of 256 KB. So a function that has many
+//! locals, and that most levels do not call, is marked `inline(never)`.
 
 mod braces;
 mod call;

@@ -116,6 +116,7 @@ impl<'a> Walk<'a> {
 
     /// Appends the output of a command substitution or its marker, and returns whether that is a
     /// glob. `text` is the part of the word before it.
+    #[inline(never)]
     pub(super) fn substitute(
         &mut self,
         piece: Piece<'a>,

@@ -7,6 +7,7 @@ use crate::shell::{behaviour, path, rules};
 
 impl<'a> Walk<'a> {
     /// Judges a redirect, and notes any new standard input and any file that takes the output.
+    #[inline(never)]
     pub(super) fn redirect(
         &mut self,
         redirect: &Redirect<'a>,

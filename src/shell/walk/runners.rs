@@ -83,7 +83,16 @@ fn runner_named(name: &str) -> Option<Runner> {
 impl<'a> Walk<'a> {
     /// If `call` is a runner with a command, follows that command and returns its output.
     pub(super) fn runner(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Option<Stream<'a>> {
-        let runner = runner_named(call.name)?;
+        self.follow_runner(call, runner_named(call.name)?, stdin)
+    }
+
+    #[inline(never)]
+    fn follow_runner(
+        &mut self,
+        call: &Call<'a>,
+        runner: Runner,
+        stdin: Stream<'a>,
+    ) -> Option<Stream<'a>> {
         let Some(command) = command_of(call, runner) else {
             if matches!(call.name, "yarn" | "pnpm" | "bun") {
                 // These run a project's programs by name too, but their own `rm` is not the shell's.

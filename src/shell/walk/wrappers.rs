@@ -88,6 +88,7 @@ impl<'a> Walk<'a> {
         self.nested(span, |walk| walk.call(argv, stdin))
     }
 
+    #[inline(never)]
     fn with_environment(
         &mut self,
         call: &Call<'a>,
