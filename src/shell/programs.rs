@@ -53,10 +53,16 @@ pub fn is_versioned(name: &str, program: &str) -> bool {
         .is_some_and(|version| version.bytes().all(|b| b.is_ascii_digit() || b == b'.'))
 }
 
+#[inline(always)]
 pub fn shell<'a>(call: &Call<'a>) -> Option<Program<'a>> {
     if !matches!(call.name, "sh" | "bash" | "dash" | "zsh" | "ksh" | "ash") {
         return None;
     }
+    Some(program_of_shell(call))
+}
+
+#[inline(never)]
+fn program_of_shell<'a>(call: &Call<'a>) -> Program<'a> {
     // Unlike getopt, a shell takes `+x`, and finds the value of `-o` in the next argument.
     let (mut rest, mut code, mut stdin, mut dry) = (call.args, false, false, false);
     while let Some((arg, after)) = rest.split_first() {
@@ -68,7 +74,7 @@ pub fn shell<'a>(call: &Call<'a>) -> Option<Program<'a>> {
         match letters {
             b"-" => break,
             b"-rcfile" | b"-init-file" => rest = rest.get(1..).unwrap_or_default(),
-            b"-help" | b"-version" => return Some(Program::Nothing),
+            b"-help" | b"-version" => return Program::Nothing,
             [b'-', ..] => {}
             _ => {
                 for letter in letters.iter().take_while(|b| b.is_ascii_alphabetic()) {
@@ -87,13 +93,13 @@ pub fn shell<'a>(call: &Call<'a>) -> Option<Program<'a>> {
             }
         }
     }
-    Some(match rest.first() {
+    match rest.first() {
         _ if dry => Program::Nothing,
         Some(text) if code => Program::Code(*text),
         None if code => Program::Nothing,
         _ if stdin => Program::Stdin,
         script => Program::from_script(script),
-    })
+    }
 }
 
 /// An interpreter's options: those with values, those whose value is code or a script, and
@@ -139,6 +145,7 @@ const PHP: Interpreter = Interpreter {
     inert: "lvhimsSw",
 };
 
+#[inline(always)]
 pub fn interpreter<'a>(call: &Call<'a>) -> Option<(Program<'a>, Language)> {
     let version = call
         .name
@@ -157,6 +164,7 @@ pub fn interpreter<'a>(call: &Call<'a>) -> Option<(Program<'a>, Language)> {
     Some((program_of(call, name, interpreter), language))
 }
 
+#[inline(never)]
 fn program_of<'a>(call: &Call<'a>, language: &str, interpreter: &Interpreter) -> Program<'a> {
     let (mut options, mut prints) = (interpreter.syntax.read(call.args), false);
     while let Some(item) = options.next() {

@@ -112,7 +112,6 @@ NESTINGS = [
     ("find -exec ", ""),
     ("for a in b c; do ", "; done"),
     ("uv run ", ""),
-    ("ssh box ", ""),
     ("docker exec web ", ""),
 ]
 
@@ -140,6 +139,10 @@ def test_64_levels_are_judged_and_more_refused_on_a_small_stack(opening, closing
 )
 def test_a_long_flat_command_is_judged_to_its_end(unit):
     assert rules(unit * 30_000 + "reboot") == ["system-power"]
+
+
+def test_ssh_counts_as_two_levels():
+    assert [rules("ssh box " * n + "ls") for n in (32, 33)] == [[], ["too-complex"]]
 
 
 def test_nested_loops_do_not_multiply_a_heredoc():

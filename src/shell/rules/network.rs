@@ -8,7 +8,7 @@ use crate::shell::value::{Arg, Call};
 
 const NETCAT: Syntax = Syntax::new("ceGgIiMmOoPpqsTVWwXx", "exec sh-exec");
 
-#[inline]
+#[inline(always)]
 pub fn is_netcat(name: &str) -> bool {
     matches!(
         name,

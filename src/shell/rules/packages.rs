@@ -38,15 +38,21 @@ pub fn check_module(judge: &mut Judge<'_>, module: &str, args: &[Arg<'_>], span:
     }
 }
 
-#[inline]
-fn installs(name: &str, args: &[Arg<'_>]) -> bool {
+#[inline(always)]
+fn installs<'a>(name: &str, mut args: &'a [Arg<'a>]) -> bool {
     let (syntax, verb) = match name {
         "pipx" | "conda" | "brew" | "gem" => (Syntax::FLAGS, "install"),
         "apt" | "apt-get" => (APT, "install"),
         "dnf" | "yum" => (DNF, "install"),
         "cargo" | "go" => (CARGO, "install"),
         "apk" => (APK, "add"),
-        "uv" => return matches!(UV.subcommand(args), Some(("pip", rest)) if installs("pip", rest)),
+        "uv" => {
+            let Some(("pip", rest)) = UV.subcommand(args) else {
+                return false;
+            };
+            args = rest;
+            (PIP, "install")
+        }
         "npm" | "pnpm" => {
             let location = NPM.value(args, "", "location");
             return matches!(NPM.subcommand(args), Some(("install" | "i" | "add", _)))

@@ -92,7 +92,8 @@ impl<'a> Walk<'a> {
             match remote.words {
                 words if !remote.has_shell => walk.inner(words, stdin, call.span),
                 [] => (walk.run(Program::Stdin, Runner::ImpliedShell, stdin, call.span)).into(),
-                words => walk.code(words, stdin).into(),
+                // The machine and its shell are a level each, since together they take much stack.
+                words => (walk.nested(call.span, |walk| walk.code(words, stdin))).into(),
             }
         });
         self.judge.machine = machine;
