@@ -35,6 +35,7 @@ struct Selection<'a> {
 }
 
 impl<'a> Walk<'a> {
+    #[inline(never)]
     pub(super) fn find(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Stream<'a> {
         let (mut roots, expression) = split_roots(call.args);
         if roots.is_empty() {
@@ -157,7 +158,6 @@ impl<'a> Walk<'a> {
             {
                 let pattern = Arg {
                     globs: true,
-                    varies: true,
                     ..root.with_text(self.concat(&[root.text, depth, name]))
                 };
                 if !self.spend(&[pattern], root.span) {

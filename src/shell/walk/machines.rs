@@ -8,6 +8,7 @@ use crate::shell::effects::Action;
 use crate::shell::options::Syntax;
 use crate::shell::path;
 use crate::shell::programs::Program;
+use crate::shell::rules;
 use crate::shell::value::{self, Arg, Call, Taint};
 
 const SSH: Syntax = Syntax::new("BbcDEeFIiJLlmOopQRSWw", "");
@@ -84,20 +85,22 @@ impl<'a> Walk<'a> {
         };
         let machine = (self.judge.machine).replace(value::host_or_unknown(remote.machine));
         let output = self.beyond(|walk| {
-            walk.judge.directory = "";
+            (walk.judge.directory, walk.trail) = Default::default();
             if let Some(directory) = remote.directory {
                 walk.change_directory(directory);
             }
             match remote.words {
                 words if !remote.has_shell => walk.inner(words, stdin, call.span),
                 [] => (walk.run(Program::Stdin, Runner::ImpliedShell, stdin, call.span)).into(),
-                words => walk.code(words, stdin).into(),
+                // The machine and its shell are a level each, since together they take much stack.
+                words => (walk.nested(call.span, |walk| walk.code(words, stdin))).into(),
             }
         });
         self.judge.machine = machine;
         Some(output)
     }
 
+    #[inline(never)]
     fn ssh(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Option<Remote<'a>> {
         let (destination, words) = ssh_command(call.args)?;
         let machine = behaviour::host_of(destination.text).unwrap_or(destination.text);
@@ -128,6 +131,7 @@ impl<'a> Walk<'a> {
         })
     }
 
+    #[inline(never)]
     fn container(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Option<Remote<'a>> {
         let mut is_compose = call.name.ends_with("-compose");
         let syntax = if is_compose { COMPOSE } else { DOCKER };
@@ -144,6 +148,10 @@ impl<'a> Walk<'a> {
         if verb == "run" && !is_compose {
             // A new container's files are thrown away, but a client in it reaches real servers.
             self.check_as_tool(remote.words, stdin);
+            // An image such as `hashicorp/terraform:1.9` starts the program that it is named for.
+            let image = Call::new(operands)?;
+            let name = image.name.split([':', '@']).next()?;
+            rules::check_tool(&mut self.judge, &Call { name, ..image }, stdin.words());
             return None;
         }
         Some(Remote {
@@ -153,6 +161,7 @@ impl<'a> Walk<'a> {
     }
 }
 
+#[inline(never)]
 fn pod<'a>(args: &'a [Arg<'a>]) -> Option<Remote<'a>> {
     let ("exec" | "rsh", args) = KUBECTL.subcommand(args)? else {
         return None;
@@ -188,6 +197,7 @@ fn ad_hoc_task<'a>(args: &'a [Arg<'a>], arena: &'a bumpalo::Bump) -> Option<Remo
 }
 
 /// `heroku run`, and the `ssh` commands of Fly, Vagrant and Google Cloud.
+#[inline(never)]
 fn on_platform<'a>(call: &Call<'a>) -> Option<Remote<'a>> {
     let verb = if call.name == "heroku" { "run" } else { "ssh" };
     let at = call.args.iter().take(3).position(|arg| arg.text == verb)?;
