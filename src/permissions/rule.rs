@@ -107,7 +107,9 @@ fn add(text: &str, verdict: Verdict, rules: &mut Vec<Rule>) -> Result<(), RuleEr
             return Err(fault("must hold one path, without quotes"));
         }
         ("Bash", Some(command)) if objects && command.ends_with(": *") => {
-            return Err(fault("has a space in `:*`. Write Bash(ls *) or Bash(ls:*)."));
+            return Err(fault(
+                "has a space in `:*`. Write Bash(ls *) or Bash(ls:*).",
+            ));
         }
         (_, Some(path)) if is_about_paths => match path.strip_prefix('!') {
             Some(exception) => {

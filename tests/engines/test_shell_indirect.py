@@ -155,3 +155,9 @@ def test_a_result_keeps_its_effects_when_copied_and_equals_one_built_without_the
     built = Finding(**{name: getattr(result.findings[0], name) for name in names})
     assert {Classification(findings=[built])} == {result}
     assert (Classification().read_only, Classification().reads) == (False, ())
+
+
+def test_the_top_of_the_repository_is_taken_for_the_workspace():
+    classify = ShellClassifier(workspace="/srv/app").classify
+    assert rules('rm -rf "$(git rev-parse --show-toplevel)"', classify) == ["delete-workspace"]
+    assert rules('cd /tmp/a && rm -rf "$(git rev-parse --show-toplevel)"', classify) == []

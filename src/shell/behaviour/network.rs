@@ -35,6 +35,10 @@ pub fn usage(program: &str) -> Option<&'static Usage> {
         "ssh-copy-id" | "mosh" => &const {
             Usage::new("Fiop", "", &[Host, Text]).options(&[("i F", Inspect)])
         },
+        "mail" | "mailx" | "mutt" | "sendmail" => &const {
+            Usage::new("aAbcfrs", "subject attach", &[Parsed(recipient)])
+                .options(&[("a A attach", Read), ("b c", Parsed(recipient))])
+        },
         "ssh-keyscan" => &const { Usage::new("fptT", "", &[Host]) },
         "ping" | "ping6" => &const { Usage::new("cFiIlmMpQsStTwW", "", &[Host]) },
         "traceroute" | "traceroute6" | "tracepath" | "mtr" => &const {
@@ -131,12 +135,35 @@ fn local_file<'a>(value: Arg<'a>, teller: &mut Teller<'_, 'a>) {
     }
 }
 
-/// Of all that `gh` does, only publishing a gist is told, since it sends whole files.
 fn github<'a>(call: &Call<'a>, teller: &mut Teller<'_, 'a>) {
     const GIST: Usage = Usage::new("df", "desc filename", &[Text, Text, Read]);
-    if matches!(call.args, [noun, verb, ..] if (noun.text, verb.text) == ("gist", "create")) {
-        GIST.tell(call, teller);
-        teller.listener.host("gist.github.com");
+    const UPLOAD: Usage = Usage::new("R", "repo", &[Text, Text, Text, Read]);
+    const OTHER: Usage = Usage::new("F", "body-file notes-file env-file input", &[]).options(&[(
+        "F body-file notes-file env-file input",
+        Parsed(file_or_field),
+    )]);
+    let word = |at: usize| call.args.get(at).map_or("", |arg| arg.text);
+    let (usage, host) = match (word(0), word(1)) {
+        ("" | "alias" | "auth" | "completion" | "config" | "help" | "version", _) => return,
+        ("gist", "create") => (GIST, "gist.github.com"),
+        ("release", "upload") => (UPLOAD, "github.com"),
+        _ => (OTHER, "github.com"),
+    };
+    usage.tell(call, teller);
+    teller.listener.host(host);
+}
+
+/// A file, or for `gh api` a field such as `name=text` or `name=@file`.
+fn file_or_field<'a>(value: Arg<'a>, teller: &mut Teller<'_, 'a>) {
+    match value.text.find('=') {
+        Some(at) => teller.tell(Read, value.skip(at).strip_prefix("=@").unwrap_or_default()),
+        None => teller.tell(Read, value),
+    }
+}
+
+fn recipient<'a>(operand: Arg<'a>, teller: &mut Teller<'_, 'a>) {
+    if operand.text.contains('@') {
+        teller.tell(Host, operand);
     }
 }
 

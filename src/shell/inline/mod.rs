@@ -30,6 +30,8 @@ pub enum Operation {
     Run(Vec<String>),
     /// The program changes its working directory.
     Enter(String),
+    /// The program makes a request to this URL.
+    Request(String),
     /// A command runs in this directory.
     Within(String, Box<Self>),
     Delete {
@@ -50,6 +52,7 @@ enum Callee {
     Opens,
     Writes,
     Enters,
+    Requests,
 }
 
 /// The operations in `code`, each with its place.
@@ -107,7 +110,7 @@ impl<'c> Reader<'c> {
         if !self.eat("(") && !is_scripting {
             return None;
         }
-        for keyword in ["args=", "path=", "file="] {
+        for keyword in ["args=", "path=", "file=", "url="] {
             self.eat(keyword);
         }
         match callee {
@@ -119,6 +122,7 @@ impl<'c> Reader<'c> {
                 })
             }
             Callee::Enters => Some(Operation::Enter(self.directory())),
+            Callee::Requests => self.expression(0).map(Operation::Request),
             _ => self.file_operation(callee),
         }
     }
@@ -211,6 +215,12 @@ impl<'c> Reader<'c> {
             | "rimraf"
             | "rimrafSync" => Callee::RemovesTree,
             "removeSync" | "emptyDirSync" if owner != "Deno" => Callee::RemovesTree,
+            "get" | "post" | "put" | "patch" | "delete"
+                if matches!(owner, "requests" | "httpx" | "axios" | "http" | "https") =>
+            {
+                Callee::Requests
+            }
+            "urlopen" | "urlretrieve" | "Request" | "fetch" => Callee::Requests,
             "chdir" => Callee::Enters,
             "read" | "readlines" if owner == "File" => Callee::Opens,
             "write" if owner == "File" => Callee::Writes,

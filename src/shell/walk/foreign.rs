@@ -1,12 +1,12 @@
 //! Follows the literal commands and file operations in `python -c`, `node -e` and their like.
 
 use super::{Stream, Walk};
-use crate::shell::behaviour::Access;
+use crate::shell::behaviour::{self, Access};
 use crate::shell::effects::Action;
 use crate::shell::inline::{self, Language, Operation};
 use crate::shell::options::Syntax;
 use crate::shell::syntax::Span;
-use crate::shell::value::{Arg, Call};
+use crate::shell::value::{Arg, Call, Taint};
 
 impl<'a> Walk<'a> {
     /// Follows the code that `call` gives to a program which no rule counts as an interpreter.
@@ -57,6 +57,10 @@ impl<'a> Walk<'a> {
                 let follow = |walk: &mut Self, text| walk.script(text, Stream::default(), false);
                 self.forked(|walk| walk.read_again(&[word(&line)], follow));
                 return;
+            }
+            Operation::Request(url) => {
+                let host = behaviour::host_of(&url).filter(|_| url.starts_with("http"));
+                return host.map_or((), |host| self.contact(host, Taint::NONE, span));
             }
             Operation::Enter(directory) => return self.change_directory(word(&directory)),
             Operation::Within(directory, command) => {

@@ -129,6 +129,9 @@ impl<'a> Walk<'a> {
             ["pwd"] | ["pwd", "-L" | "-P"] | ["realpath", "."] | ["readlink", "-f", "."] => {
                 text.push_str(self.working_directory());
             }
+            ["git", "rev-parse", "--show-toplevel"] if self.is_in_workspace_root() => {
+                text.push_str(self.working_directory());
+            }
             ["whoami"] if ends_in_homes(text) => text.push('~'),
             ["ls", options @ ..]
                 if text.is_empty()
@@ -145,6 +148,10 @@ impl<'a> Walk<'a> {
             _ => taint.mark("", text),
         }
         false
+    }
+
+    fn is_in_workspace_root(&self) -> bool {
+        !self.judge.directory.is_empty() && self.judge.directory == self.judge.policy.workspace
     }
 
     /// The words of a substitution that is one simple command, and none for any other.

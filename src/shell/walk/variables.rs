@@ -159,10 +159,18 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// Whether `name` is like `GITHUB_TOKEN`, `DB_PASSWORD` or `apiKey`.
+/// Whether `name` is like `GITHUB_TOKEN`, `DB_PASSWORD` or `apiKey`, and not like `CACHE_KEY`.
 fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    let last = name.rsplit('_').next().unwrap_or_default();
+    let mut words = name.rsplit('_');
+    let (last, before) = (
+        words.next().unwrap_or_default(),
+        words.next().unwrap_or_default(),
+    );
+    let ordinary = "CACHE CONTINUATION ISSUE NEXT OBJECT PAGE PARTITION PROJECT PUBLIC S3 SORT";
+    if ordinary.split(' ').any(|word| word == before) {
+        return false;
+    }
     [
         "TOKEN",
         "SECRET",

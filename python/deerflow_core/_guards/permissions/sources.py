@@ -61,8 +61,8 @@ def options_of(given: object) -> dict[str, Any]:
             f"settings file or a list of FilesystemPermission, not a {type(given).__name__}"
         )
     if given and all(isinstance(one, str | os.PathLike) for one in given):
-        if any(str(one).endswith(")") for one in given):
-            raise ConfigError('permissions must say what each rule decides, as in {"deny": […]}')
+        if rule := next((one for one in given if str(one).endswith(")")), None):
+            raise ConfigError(f'Say what a rule decides, as in permissions={{"deny": ["{rule}"]}}')
         return {"settings": given}
     return {"filesystem": given}
 

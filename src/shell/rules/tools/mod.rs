@@ -72,7 +72,7 @@ pub fn built_in() -> &'static RuleSet {
     static RULES: OnceBox<RuleSet> = OnceBox::new();
     RULES.get_or_init(|| {
         let files = data! {
-            "alembic" "aws" "azure" "data-stores" "django" "docker" "doctrine" "ecto"
+            "alembic" "aws" "azure" "cron" "data-stores" "django" "docker" "doctrine" "ecto"
             "entity-framework" "git" "github" "gitlab" "google-cloud" "helm" "hosting" "kubernetes"
             "laravel" "mercurial" "migrations" "mongodb" "mysql" "node-migrations" "object-storage"
             "postgresql" "prisma" "pulumi" "rails" "redis" "registries" "scripts" "sql-clients"
