@@ -40,29 +40,25 @@ impl<'a> Parser<'a> {
     }
 
     /// The token here, if it can only end a list.
+    #[inline]
     fn closer(&self) -> Option<&'a str> {
         match self.rest() {
             [b')', ..] => Some(")"),
             [b';', b';', b'&', ..] => Some(";;&"),
             [b';', b';', ..] => Some(";;"),
             [b';', b'&', ..] => Some(";&"),
-            [b't' | b'd' | b'e' | b'f' | b'}' | b'i' | b']', ..] => {
-                Some(self.keyword()).filter(|keyword| {
-                    matches!(
-                        *keyword,
-                        "then"
-                            | "do"
-                            | "done"
-                            | "elif"
-                            | "else"
-                            | "fi"
-                            | "esac"
-                            | "}"
-                            | "in"
-                            | "]]"
-                    )
-                })
-            }
+            // Two bytes tell most programs from these words.
+            [b'}' | b']', ..]
+            | [b't', b'h', ..]
+            | [b'd', b'o', ..]
+            | [b'e', b'l' | b's', ..]
+            | [b'f', b'i', ..]
+            | [b'i', b'n', ..] => Some(self.keyword()).filter(|keyword| {
+                matches!(
+                    *keyword,
+                    "then" | "do" | "done" | "elif" | "else" | "fi" | "esac" | "}" | "in" | "]]"
+                )
+            }),
             _ => None,
         }
     }

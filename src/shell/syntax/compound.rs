@@ -5,9 +5,15 @@ use super::{Command, Head, Kind, List, Loop, Parser, Quoting, Span, Word};
 
 impl<'a> Parser<'a> {
     pub(super) fn at_compound(&self) -> bool {
-        match self.peek() {
-            Some(b'(') => true,
-            Some(b'{' | b'[' | b'i' | b'c' | b'w' | b'u' | b'f' | b's') => matches!(
+        match self.rest() {
+            [b'(', ..] => true,
+            [b'{' | b'[', ..]
+            | [b'i', b'f', ..]
+            | [b'c', b'a', b's', ..]
+            | [b'w', b'h', ..]
+            | [b'u', b'n', ..]
+            | [b'f', b'o', ..]
+            | [b's', b'e', b'l', ..] => matches!(
                 self.keyword(),
                 "{" | "[[" | "if" | "case" | "while" | "until" | "for" | "select"
             ),

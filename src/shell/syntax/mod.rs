@@ -158,7 +158,9 @@ impl<'a> Parser<'a> {
 
     #[inline]
     fn eat_keyword(&mut self, keyword: &str) -> bool {
-        self.peek() == keyword.bytes().next() && self.keyword() == keyword && self.eat(keyword)
+        self.rest().starts_with(keyword.as_bytes())
+            && self.keyword() == keyword
+            && self.eat(keyword)
     }
 
     /// Skips blanks, line continuations and a comment.
@@ -215,9 +217,16 @@ impl<'a> Parser<'a> {
     }
 
     /// Skips newlines too, and reads the heredocs that follow them.
-    #[inline]
+    #[inline(always)]
     fn skip_lines(&mut self) {
         self.skip_blanks();
+        if self.peek() == Some(b'\n') {
+            self.skip_newlines();
+        }
+    }
+
+    #[inline(never)]
+    fn skip_newlines(&mut self) {
         while self.eat("\n") {
             self.read_heredocs();
             self.skip_blanks();
