@@ -216,6 +216,7 @@ fn locate<'a>(
     // A relative path starts in the home directory there.
     let file = match file.strip_prefix('~') {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => rest.trim_start_matches('/'),
+        _ if file.is_empty() && split_scheme(operand.text).is_some() => "/",
         _ => file,
     };
     let mut file = operand.with_text(if file.is_empty() { "." } else { file });
