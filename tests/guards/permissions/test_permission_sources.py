@@ -20,7 +20,7 @@ SETTINGS = {
         "allow": ["Bash(npm run test:*)", "Edit(/docs/**)", "Skill(review)", "mcp__hub"],
         "ask": ["Bash(git push:*)"],
         "deny": ["Read(./.env)", "PowerShell(Remove-Item *)"],
-        "additionalDirectories": ["../shared"],
+        "additionalDirectories": ["../library"],
         "disableBypassPermissionsMode": "disable",
     },
 }
@@ -40,7 +40,7 @@ def test_in_settings_whatever_is_not_allowed_asks(write, tmp_path):
     guard = PermissionsMiddleware.from_settings(write(SETTINGS))
     by_command(
         guard,
-        allow=["npm run test", "ls | wc -l", "git status", "cat ../shared/a", "echo a > docs/a"],
+        allow=["npm run test", "ls | wc -l", "git status", "cat ../library/a", "echo a > docs/a"],
         ask=["npm install", "git push", "touch a", "cat /etc/hosts", "echo a > b", "wc < ~/a"],
         deny=["cat .env", f"cat {tmp_path}/project/.env"],
     )
@@ -130,23 +130,23 @@ def test_in_deep_agents_lists_the_first_match_decides(run, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     guard = PermissionsMiddleware.from_deep_agents(
         [
-            FilesystemPermission(["write"], ["/work/{a,b}/*.lock"], "deny"),
-            FilesystemPermission(["read", "write"], ["/work/**"]),
+            FilesystemPermission(["write"], ["/site/{a,b}/*.lock"], "deny"),
+            FilesystemPermission(["read", "write"], ["/site/**"]),
             {"operations": ["write"], "paths": ["/review/**"], "mode": "interrupt"},
             FilesystemPermission(["write"], ["/**"], "deny"),
             FilesystemPermission(["read"], ["/secrets/**"], "deny"),
         ]
     )
-    paths = {"/work/a/x": "allow", "/work/b/x.lock": "deny", "/review/a": "ask", "/.env": "deny"}
+    paths = {"/site/a/x": "allow", "/site/b/x.lock": "deny", "/review/a": "ask", "/.env": "deny"}
     assert {path: decided(guard, "write_file", file_path=path) for path in paths} == paths
-    by_command(guard, allow=["touch work/a/x"], deny=["cat secrets/a", "touch a", "rm -r work"])
+    by_command(guard, allow=["touch site/a/x"], deny=["cat secrets/a", "touch a", "rm -r site"])
 
     def outcome(name, **arguments):
         model = ScriptedModel([tool_call(name, **arguments), "done"])
         return outcome_of(run(create_deep_agent(model, middleware=[guard])))
 
-    assert outcome("write_file", file_path="/work/a/x", content="") == "allow"
-    assert outcome("ls", path="/") == outcome("grep", pattern="a", path="/work") == "allow"
+    assert outcome("write_file", file_path="/site/a/x", content="") == "allow"
+    assert outcome("ls", path="/") == outcome("grep", pattern="a", path="/site") == "allow"
     # Deep Agents would leave the denied files out of the matches, which a guard cannot do.
     assert outcome("grep", pattern="a") == outcome("read_file", file_path="/secrets/a") == "deny"
 
