@@ -157,6 +157,12 @@ def test_a_result_keeps_its_effects_when_copied_and_equals_one_built_without_the
     assert (Classification().read_only, Classification().reads) == (False, ())
 
 
+def test_a_glob_with_several_stars_can_name_the_workspace():
+    assert rules("rm -rf ../*p*", ShellClassifier(workspace="/srv/app").classify) == [
+        "delete-workspace"
+    ]
+
+
 def test_the_top_of_the_repository_is_taken_for_the_workspace():
     classify = ShellClassifier(workspace="/srv/app").classify
     assert rules('rm -rf "$(git rev-parse --show-toplevel)"', classify) == ["delete-workspace"]

@@ -7,6 +7,7 @@ use crate::shell::behaviour::{self, Access};
 use crate::shell::judge::Judge;
 use crate::shell::path::{self, HOME};
 use crate::shell::value::split_marker;
+use crate::wildcard::text_matches;
 
 /// How a path stands to the workspace.
 #[derive(Clone, Copy, PartialEq)]
@@ -90,7 +91,7 @@ fn place(judge: &Judge<'_>, access: &Access<'_>, path: &str) -> (Place, usize) {
             None => break Place::Inside,
             Some(folder) if name == folder => {}
             Some(_) if name.contains('\0') => break Place::Unknown,
-            Some(folder) if is_whole && access.path.globs && matches(name, folder) => {
+            Some(folder) if is_whole && access.path.globs && text_matches(name, folder) => {
                 has_wildcard = true;
             }
             Some(_) => break Place::Outside,
@@ -101,15 +102,6 @@ fn place(judge: &Judge<'_>, access: &Access<'_>, path: &str) -> (Place, usize) {
         Place::Unknown if has_wildcard => (Place::Outside, 0),
         _ => (place, path.len() - rest.len()),
     }
-}
-
-/// Whether `pattern`, if it has one `*`, matches `name`.
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((start, end)) = pattern.split_once('*') else {
-        return false;
-    };
-    name.strip_prefix(start)
-        .is_some_and(|rest| rest.ends_with(end))
 }
 
 /// Whether `below`, which follows a directory, matches all the files in it.

@@ -2,6 +2,7 @@
 
 use bumpalo::collections::{String, Vec};
 
+use super::runners::without_word;
 use super::{Stream, Walk};
 use crate::shell::behaviour::{Access, is_system_program};
 use crate::shell::effects::Action;
@@ -89,10 +90,7 @@ impl<'a> Walk<'a> {
 
     /// If `call` runs code, follows it and returns the taint of its output.
     pub(super) fn evaluator(&mut self, call: &Call<'a>, stdin: Stream<'a>) -> Option<Taint> {
-        let operands = match call.args {
-            [first, rest @ ..] if first.text == "--" => rest,
-            all => all,
-        };
+        let operands = without_word(call.args, "--");
         let mut is_transparent = false;
         let output = match call.name {
             "eval" => {

@@ -77,23 +77,27 @@ pub(super) fn ends_in_homes(text: &str) -> bool {
     matches!(text, "/home/" | "/Users/")
 }
 
+/// The literal text with which the operator of `${name<operator>}` starts.
+fn sign_of<'a>(operator: &[Part<'a>]) -> &'a str {
+    match operator.first().map(|part| part.piece) {
+        Some(Piece::Quoted(text)) => text,
+        _ => "",
+    }
+}
+
 /// Whether `${name<operator>}` evaluates nothing, unlike a subscript, an offset or `@P`.
 pub(super) fn only_edits_text(name: &str, operator: &[Part<'_>]) -> bool {
-    let first = operator.first().map(|part| part.piece);
-    !name.is_empty()
-        && matches!(first, Some(Piece::Quoted(text)) if text.starts_with(['%', '#', '/']))
+    !name.is_empty() && sign_of(operator).starts_with(['%', '#', '/'])
 }
 
 /// Whether `${name<operator>}` only asks if the variable is set.
 pub(super) fn drops_value(operator: &[Part<'_>]) -> bool {
-    let first = operator.first().map(|part| part.piece);
-    matches!(first, Some(Piece::Quoted(text)) if text.starts_with('+') || text.starts_with(":+"))
+    let sign = sign_of(operator);
+    sign.starts_with('+') || sign.starts_with(":+")
 }
 
 /// Whether `${name<operator>}` is the value itself whenever the variable is set.
 pub(super) fn keeps_value(operator: &[Part<'_>]) -> bool {
-    let Some(Piece::Quoted(text)) = operator.first().map(|part| part.piece) else {
-        return false;
-    };
-    text == "%/" || text.trim_start_matches(':').starts_with(['-', '?', '='])
+    let sign = sign_of(operator);
+    sign == "%/" || sign.trim_start_matches(':').starts_with(['-', '?', '='])
 }

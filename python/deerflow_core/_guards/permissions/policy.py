@@ -1,6 +1,5 @@
 """A compiled policy, and where it takes a call to be made."""
 
-import copy
 import os
 from collections.abc import Mapping
 from pathlib import PurePath
@@ -39,8 +38,9 @@ class Policy:
         vars(self).update(state, _engine=_native.PermissionPolicy(state["config"]))
 
     def in_workspace(self, workspace: str) -> Self:
-        other = copy.copy(self)
-        other.workspace = workspace
+        # `copy.copy` would go through `__setstate__`, and compile the rules again.
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), workspace=workspace)
         return other
 
     def site(self, root: Root, directory: str, inherited: str | None) -> Site:
