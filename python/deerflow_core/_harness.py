@@ -177,8 +177,9 @@ class Harness(Dispatcher):
             self._guards.append(self.subagents)
             _check_reach_of_guards(self.subagents, self.guards)
         super().__init__([*self._own, *self._guards], timings=timings)
-        if self.subagents:  # `TaskToolOffer` adds that tool to each request instead.
-            self.tools = [tool for tool in self.tools if tool is not self.subagents.tools[0]]
+        if self.subagents:  # `TaskToolOffer` adds its tools to each request instead.
+            offered = set(map(id, self.subagents.tools))
+            self.tools = [tool for tool in self.tools if id(tool) not in offered]
         if self._observes:
             ours = {id(tool) for guard in self._guards for tool in guard.tools}
             self.tools = [tool for tool in self.tools if id(tool) not in ours]
@@ -253,7 +254,7 @@ class Harness(Dispatcher):
     def _internal_guards(self) -> tuple[Sequence[StageFactory], Sequence[StageFactory]]:
         inner = self._inner_guards()
         setup = RunSetup([*inner, *self._guards], middleware=self._own, observers=self._observers())
-        return [setup, TaskToolOffer(self.subagents.tools[0])] if self.subagents else [setup], inner
+        return [setup, TaskToolOffer(self.subagents.tools)] if self.subagents else [setup], inner
 
     def _inner_guards(self) -> list[StageFactory]:
         return [HistoryRepair(), self._long_threads, INHERITED, self._custom_guards]

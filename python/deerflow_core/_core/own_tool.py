@@ -11,6 +11,17 @@ from deerflow_core._errors import ConfigError
 
 READ_OUTPUT = "read_output"
 TASK_TOOL = "task"
+BATCH_TASK = "batch_task"
+START_TASK = "start_async_task"
+CHECK_TASK = "check_async_task"
+UPDATE_TASK = "update_async_task"
+CANCEL_TASK = "cancel_async_task"
+LIST_TASKS = "list_async_tasks"
+WAIT_FOR_TASKS = "wait_async_tasks"
+# The tools that take a brief for a sub-agent, or give a sub-agent's answer.
+DELEGATING_TOOLS = frozenset(
+    {TASK_TOOL, BATCH_TASK, START_TASK, CHECK_TASK, UPDATE_TASK, CANCEL_TASK, WAIT_FOR_TASKS}
+)
 
 
 class OwnTool(BaseTool):

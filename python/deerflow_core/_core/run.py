@@ -351,6 +351,8 @@ class Task:
     had_tools: bool
     permissions: object = None
     """The policy that the sub-agent's spec adds to those of its parent."""
+    earlier_receipts: Sequence[str] = ()
+    """The receipts of the history that the sub-agent starts from, which it may cite."""
     ticket: Ticket = field(init=False)
     is_replayed: bool = False
     """Whether it was stopped in an earlier invocation, and now only loads its state."""

@@ -25,7 +25,7 @@ from deerflow_core._delegation.specs import UNSET
 from deerflow_core._delegation.state import Changes, changes, child_input
 from deerflow_core._delegation.stream_events import StreamObserver
 from deerflow_core._delegation.supervise import Outcome, Supervisor
-from deerflow_core._delegation.task import Delegation
+from deerflow_core._delegation.task import Delegation, Past
 from deerflow_core._delegation.team import Team
 from deerflow_core._guards.budget.spending import Spending
 from deerflow_core._host.graph import current_checkpoint
@@ -52,13 +52,15 @@ def start(
     brief: str,
     state: Any,
     stream_writer: Any,
+    past: Past | None = None,
 ) -> Delegation:
     """Gives a task its input and its place in the queue. `state` is its parent's."""
     run, agent, team = step.run, child.definition, step.run.part(Team)
     task_id, config = _task_id(step, call_id), var_child_runnable_config.get() or {}
     message = HumanMessage(run.redaction.redact(brief), id=f"brief-{task_id}")
     given = child_input(state, step.channels, agent.runnable)
-    given["messages"] = [message]
+    past = past or Past()
+    given["messages"] = [*past.messages, message]
     seconds = settings.timeout_seconds if agent.timeout_seconds is UNSET else agent.timeout_seconds
     task = Delegation(
         info=TaskInfo(
@@ -75,6 +77,7 @@ def start(
         is_guarded=child.is_guarded,
         had_tools=child.has_tools,
         permissions=agent.permissions and agent.permissions._policy,
+        earlier_receipts=past.receipts,
         agent=child.graph,
         brief=message,
         given=given,

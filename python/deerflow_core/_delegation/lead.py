@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool
 
 from deerflow_core._core import results
 from deerflow_core._core.calls import Call, ModelCall, SideRequest, ToolCall
-from deerflow_core._core.own_tool import TASK_TOOL, OwnTool
+from deerflow_core._core.own_tool import DELEGATING_TOOLS, TASK_TOOL, OwnTool
 from deerflow_core._core.run import Run
 from deerflow_core._core.stage import Stage, StageFactory
 from deerflow_core._core.state import PRIVATE, saved
@@ -26,7 +26,7 @@ from deerflow_core._host.tools import tool_name
 
 
 class TaskToolOffer(StageFactory):
-    """Adds our `task` tool at each call, so that a host's tool of that name stays within reach.
+    """Adds our tools at each call, so that a host's tool named `task` stays within reach.
 
     Registering ours would silently replace the one of `create_deep_agent`, and lose its agents.
     """
@@ -34,17 +34,17 @@ class TaskToolOffer(StageFactory):
     _role = "setup"
     name = ""
 
-    def __init__(self, task_tool: BaseTool) -> None:
-        self._task_tool = task_tool
+    def __init__(self, tools: Sequence[BaseTool]) -> None:
+        self._tools = {tool.name: tool for tool in tools}
 
     def _start(self, call: Call) -> list[Stage]:
-        return [_OfferStage(call.run.part(Team), self._task_tool)]
+        return [_OfferStage(call.run.part(Team), self._tools)]
 
 
 class _OfferStage(Stage):
-    def __init__(self, team: Team, task_tool: BaseTool) -> None:
+    def __init__(self, team: Team, tools: dict[str, BaseTool]) -> None:
         self._team = team
-        self._task_tool = task_tool
+        self._tools = tools
         self._latest: tuple[list[Tool] | None, list[Tool]] = (None, [])
 
     def prepare_request(self, call: ModelCall) -> None:
@@ -52,15 +52,23 @@ class _OfferStage(Stage):
             return
         given, offered = self._latest
         if call.tools != given:
-            self._team.host_tool = next((t for t in call.tools if tool_name(t) == TASK_TOOL), None)
-            offered = [self._task_tool, *(t for t in call.tools if tool_name(t) != TASK_TOOL)]
+            rivals = {tool_name(t): t for t in call.tools if tool_name(t) in self._tools}
+            self._team.host_tool = rivals.pop(TASK_TOOL, None)
+            if taken := [name for name, t in rivals.items() if not isinstance(t, DelegationTool)]:
+                raise ConfigError(
+                    f"This agent has a tool named {taken[0]!r}, which Harness needs. Rename it. If "
+                    "it is Deep Agents', move the specs with a graph_id to Harness(subagents=...)."
+                )
+            others = (t for t in call.tools if tool_name(t) not in self._tools)
+            offered = [*self._tools.values(), *others]
             self._latest = (list(call.tools), offered)
         call.tools = offered[:]
 
     def before_tool(self, call: ToolCall) -> None:
-        if call.name == TASK_TOOL and not isinstance(call.request.tool, DelegationTool):
-            self._team.host_tool = call.request.tool
-            call.request = call.request.override(tool=self._task_tool)
+        if call.name in self._tools and not isinstance(call.request.tool, DelegationTool):
+            if call.name == TASK_TOOL:
+                self._team.host_tool = call.request.tool
+            call.request = call.request.override(tool=self._tools[call.name])
 
 
 class LeadStage(Stage):
@@ -95,6 +103,8 @@ class LeadStage(Stage):
             return
         if not call.id:
             raise ValueError("a task call needs a tool call id, and this one has none")
+        if call.name != TASK_TOOL:
+            return
         wanted, host = call.args.get("subagent_type"), self._team.host_tool
         if isinstance(host, BaseTool) and any(wanted == name for name, _ in self._hosted()):
             brief = call.args.get("prompt") or call.args.get("description")
@@ -112,7 +122,7 @@ class LeadStage(Stage):
         ours, guidance = settings._offer(
             (*((a.name, a.description) for a in agents), *self._hosted())
         )
-        return [ours if isinstance(tool, DelegationTool) else tool for tool in call.tools], guidance
+        return [ours if _is_task_tool(tool) else tool for tool in call.tools], guidance
 
     def _hosted(self) -> list[tuple[str, str]]:
         """The agents that only the host's `task` tool knows."""
@@ -132,6 +142,10 @@ class LeadStage(Stage):
                 stacklevel=1,
             )
         return hosted
+
+
+def _is_task_tool(tool: Tool) -> bool:
+    return isinstance(tool, DelegationTool) and tool.name == TASK_TOOL
 
 
 class RepairAfterCancelledTasks(RepairStage):
@@ -160,6 +174,6 @@ def _has_unanswered_tasks(messages: Sequence[Any]) -> bool:
             break
         elif isinstance(message, AIMessage):
             calls = message.tool_calls
-            if any(call["name"] == TASK_TOOL for call in calls):
+            if any(call["name"] in DELEGATING_TOOLS for call in calls):
                 waiting = {call["id"] for call in calls}
     return bool(waiting)

@@ -65,6 +65,13 @@ class SubAgentMiddleware(GuardMiddleware):
         system_prompt: Replaces the guidance added to the system prompt; `None` adds none. It may
             hold `{available_agents}` and `{limits}`.
         task_description: Replaces the tool's description. It may hold `{available_agents}`.
+        background: Add tools with which the lead starts tasks and goes on working. By default,
+            only if a spec has a `graph_id`.
+        pause_grace_seconds: How long a run that pauses or fails waits for each background task to
+            finish its step. A step that is cut short is repeated when the run resumes.
+        batch: Add `batch_task`, which makes a task of each item in a list.
+        max_batch_items: Items in one batch. They do not count towards the limits on tasks.
+        max_depth: How many levels of sub-agents there may be. With 1, only the lead delegates.
     """
 
     _role = "delegate"
@@ -93,6 +100,11 @@ class SubAgentMiddleware(GuardMiddleware):
         merge_usage: bool | None = None,
         system_prompt: str | None = prompts.GUIDANCE,
         task_description: str | None = None,
+        background: bool | None = None,
+        pause_grace_seconds: Seconds = 5,
+        batch: bool = False,
+        max_batch_items: Limit = 5000,
+        max_depth: Limit = 1,
     ) -> None:
         super().__init__()
         if not isinstance(subagents, SubAgentRegistry):
@@ -108,6 +120,11 @@ class SubAgentMiddleware(GuardMiddleware):
         self.timeout_seconds = timeout_seconds
         self.max_turns = max_turns
         self.merge_usage = dialect == "deerflow" if merge_usage is None else merge_usage
+        self._has_background = bool(background)
+        self._pause_grace_seconds = pause_grace_seconds
+        self._has_batches = batch
+        self._max_batch_items = max_batch_items
+        self._max_depth = max_depth
         defaults: Any = {"name": "defaults", "description": "", "tools": tools, "model": self.model}
         self._child_tools: Sequence[Tool] | None = define(defaults).tools
         self._guidance = system_prompt
@@ -150,7 +167,8 @@ class SubAgentMiddleware(GuardMiddleware):
         self._warned_of: set[str] = set()
         self._offers: dict[Roster, tuple[BaseTool, str]] = {}
         self._lead_models: OrderedDict[str, Any] = OrderedDict()
-        self.tools = [self._offer(tuple((a.name, a.description) for a in self._available(())))[0]]
+        task_tool, _ = self._offer(tuple((a.name, a.description) for a in self._available(())))
+        self.tools = [task_tool]
 
     def _available(self, usable: Iterable[Tool]) -> list[Definition]:
         tools = usable if self._child_tools is None else self._child_tools

@@ -33,6 +33,7 @@ _BUILT_INS = {built_in.name: built_in for built_in in (GENERAL_PURPOSE, BASH)}
 _MIDDLEWARE_KEYS = (
     *("dialect", "max_concurrent", "max_per_response", "max_per_run", "merge_usage"),
     *("default_timeout_seconds", "default_max_turns", "system_prompt", "task_description"),
+    *("background", "pause_grace_seconds", "batch", "max_batch_items", "max_depth"),
 )
 
 

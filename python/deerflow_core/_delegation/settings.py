@@ -26,6 +26,11 @@ class Settings(Protocol):
     timeout_seconds: float | None
     max_turns: int | None
     merge_usage: bool
+    _has_background: bool
+    _pause_grace_seconds: float | None
+    _has_batches: bool
+    _max_batch_items: int | None
+    _max_depth: int | None
     _child_tools: Sequence[Tool] | None
     _children: Children
     _warned_of: set[str]

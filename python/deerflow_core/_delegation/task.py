@@ -1,15 +1,23 @@
 """One delegation, from when it is started until it is collected."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from deerflow_core._core.events import Event, Observer
 from deerflow_core._core.run import Task, notify
 from deerflow_core._core.state import Record
 from deerflow_core._core.steps import Steps, run_effects
+
+
+class Past(NamedTuple):
+    """The conversation that comes before a brief, and the receipts of the calls in it."""
+
+    messages: Sequence[BaseMessage] = ()
+    receipts: Sequence[str] = ()
 
 
 @dataclass(eq=False, kw_only=True)

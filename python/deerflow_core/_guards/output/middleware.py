@@ -6,7 +6,7 @@ from typing import Any
 
 from deerflow_core._core.calls import Call
 from deerflow_core._core.middleware import GuardMiddleware
-from deerflow_core._core.own_tool import TASK_TOOL
+from deerflow_core._core.own_tool import DELEGATING_TOOLS
 from deerflow_core._engines.open_outputs import CACHE_BYTES, OpenOutputs
 from deerflow_core._engines.output import (
     MAX_AGE_SECONDS,
@@ -68,7 +68,9 @@ class ToolOutputMiddleware(GuardMiddleware):
     ) -> None:
         super().__init__()
         larger = threshold and max(threshold, _READ_FILE)
-        self._thresholds: dict[str, int | None] = {"read_file": larger, TASK_TOOL: larger}
+        self._thresholds: dict[str, int | None] = dict.fromkeys(
+            ("read_file", *DELEGATING_TOOLS), larger
+        )
         self._thresholds |= tool_thresholds or {}
         self._thresholds |= dict.fromkeys(exempt_tools)
         for name, value in self._thresholds.items():

@@ -14,7 +14,7 @@ from deerflow_core import _native
 from deerflow_core._core import results
 from deerflow_core._core.calls import Call, ModelCall, StoredContent, ToolCall
 from deerflow_core._core.events import GuardActed
-from deerflow_core._core.own_tool import READ_OUTPUT, TASK_TOOL, OwnTool
+from deerflow_core._core.own_tool import DELEGATING_TOOLS, READ_OUTPUT, OwnTool
 from deerflow_core._core.services import OutputKeeper
 from deerflow_core._core.stage import Outcome, Stage
 from deerflow_core._core.steps import Blocking, PerStep, Steps
@@ -94,7 +94,7 @@ class OutputStage(Stage, OutputKeeper):
         for index, size in enumerate(sizes):
             room, limit = self.preview_chars, threshold
             # Sub-agents run in parallel as a rule, and each answer is what the lead has paid for.
-            is_shared = index == call.own and calls > 1 and call.name != TASK_TOOL
+            is_shared = index == call.own and calls > 1 and call.name not in DELEGATING_TOOLS
             if is_shared and self.turn_limit is not None:
                 start = partial(_Turn, self.turn_limit, calls, room)
                 share = self._turn.get(call.request.runtime, start).take(size, limit)

@@ -110,7 +110,7 @@ def _mapped(seen: Seen, uses: Mapping[str, Any]) -> Request:
 
 def _helper(seen: Seen) -> Request | None:
     is_own = isinstance(seen.tool, OwnTool)
-    if seen.name in (TASK_TOOL, "Task", "Agent") and "subagent_type" in seen.args:
+    if (is_own or seen.name in (TASK_TOOL, "Task", "Agent")) and "subagent_type" in seen.args:
         kind: Any = "helper" if is_own or seen.starts_guarded_agent else "unknown"
         return Request([seen.name, "Agent"], kind, arguments=[str(seen.args["subagent_type"])])
     if is_own or seen.name in known_tools.HELPER_TOOLS:

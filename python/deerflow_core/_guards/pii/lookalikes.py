@@ -8,7 +8,7 @@ from langchain_core.messages import HumanMessage, ToolMessage
 
 from deerflow_core import _native
 from deerflow_core._core import results
-from deerflow_core._core.own_tool import READ_OUTPUT, TASK_TOOL
+from deerflow_core._core.own_tool import DELEGATING_TOOLS, READ_OUTPUT
 
 UNKNOWN = "Not run: no value in this conversation has the placeholder"
 _ID = re.compile(r"(?:%5f)?([a-z0-9]{6,})")
@@ -40,7 +40,7 @@ def _outside_texts(messages: Sequence[Any], trusts_previews: bool) -> Iterator[s
         elif isinstance(message, ToolMessage):
             is_stored = results.OUTPUT_REF in message.additional_kwargs
             is_ours = (is_stored or message.name == READ_OUTPUT) and not trusts_previews
-            is_outside = message.name != TASK_TOOL and not is_ours
+            is_outside = message.name not in DELEGATING_TOOLS and not is_ours
         else:
             continue
         # Our refusal repeats what the model wrote.

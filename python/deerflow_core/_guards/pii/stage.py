@@ -7,7 +7,7 @@ from typing import Any
 from deerflow_core._core import results
 from deerflow_core._core.calls import ModelCall, Refuse, ToolCall, starts_with_prompt
 from deerflow_core._core.events import GuardActed
-from deerflow_core._core.own_tool import READ_OUTPUT, TASK_TOOL, OwnTool
+from deerflow_core._core.own_tool import DELEGATING_TOOLS, READ_OUTPUT, OwnTool
 from deerflow_core._core.run import Run
 from deerflow_core._core.stage import Outcome, Stage
 from deerflow_core._core.steps import Blocking, Steps, run_effects
@@ -122,7 +122,7 @@ class RedactionStage(Stage):
 
     def before_tool(self, call: ToolCall) -> Refuse | None:
         if isinstance(call.request.tool, OwnTool):
-            if call.name == TASK_TOOL:
+            if call.name in DELEGATING_TOOLS:
                 # A sub-agent has only its brief to tell a lookalike by.
                 self._miscopied(
                     call, self._conversation.restore_for_tool(call.args, withheld=())[1]

@@ -47,7 +47,7 @@ class ReceiptStage(Stage):
         self._abandoned: list[str] = []
         self._paused_tasks: dict[str, UnfinishedCall] = {}  # By the id of their `task` call.
         # How receipts are cited. Those of earlier invocations are read only as far back as needed.
-        self._citations: set[str | None] = set()
+        self._citations = set(map(_citation, run.task.earlier_receipts if run.task else ()))
         self._earlier = _newest_first(run.saved.receipts)
         self._cited_lines = archive.total_count(run.saved.receipts, "lines")
         # A sub-agent that is stopped in the middle of a step has receipts that its state lacks.
@@ -136,7 +136,7 @@ class ReceiptStage(Stage):
             lines = self._signer.adopt(lines, task.info.agent, task.info.id)
         else:
             return  # Nobody knows what a compiled sub-agent without receipts has done.
-        checked, warning = _native.check_citations(result.answer, lines)
+        checked, warning = _native.check_citations(result.answer, [*task.earlier_receipts, *lines])
         result.receipts = lines
         result.execution = execution = json.loads(checked) | {"had_tools": task.had_tools}
         if warning and execution["bad_citations"]:
