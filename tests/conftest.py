@@ -2,6 +2,8 @@ import asyncio
 
 import pytest
 
+from teams import Gate
+
 
 class Driver:
     """Runs a graph through its sync or its async API, so that one test covers both."""
@@ -42,3 +44,10 @@ def ran():
 @pytest.fixture(autouse=True)
 def _private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def gate():
+    gate = Gate()
+    yield gate
+    gate.opened.set()

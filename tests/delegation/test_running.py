@@ -23,7 +23,6 @@ from deerflow_core.testing import tool_call
 from teams import (
     GO,
     THREAD,
-    Gate,
     answers,
     both_stacks,
     brief_of,
@@ -50,13 +49,6 @@ def _no_task_is_left():
     before = _native.live_tasks()
     yield
     assert _native.live_tasks() <= before
-
-
-@pytest.fixture
-def gate():
-    gate = Gate()
-    yield gate
-    gate.opened.set()
 
 
 def children_have_ended():

@@ -17,6 +17,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from deerflow_core import _native
 from deerflow_core._core.events import Verdict
 from deerflow_core._core.run import Step
+from deerflow_core._core.steps import Steps
 from deerflow_core._core.usage import TokenUsage
 from deerflow_core._host.binding import CachingRequest
 from deerflow_core._host.content import Content, text_of
@@ -72,6 +73,8 @@ class ModelCall(Call):
     """Is shown the request as it is handed on, and again whenever middleware overrides it."""
     should_retry: Callable[[ModelCall, Exception], bool] | None = None
     """Says whether, after this error, the stages decide anew and the model is called once more."""
+    around: Callable[[ModelCall, Steps[Any]], Steps[Any]] | None = None
+    """Is given the steps that ask the stages and the model. It may skip them, or edit their end."""
     retried_after: Exception | None = None
     """That error, during the second attempt."""
     cut_id: str | None = None
@@ -138,7 +141,6 @@ class StoredContent(NamedTuple):
 class ToolCall(Call):
     """Before the tool runs, stages may set `request` and `args`. Then they may edit `messages`."""
 
-    is_model_call = False
     request: ToolCallRequest
     is_refused = False
     is_recorded = False
@@ -158,6 +160,8 @@ class ToolCall(Call):
     stored: StoredContent | None = None
     """What storing the result has worked out, so that no other guard does it again."""
     child_receipts: list[str] | None = None
+    further_writes: Sequence[tuple[str, Any]] = ()
+    """Writes to the user's keys that the outermost layer makes just ahead of the result's own."""
 
     def __init__(self, request: ToolCallRequest) -> None:
         self.request = request

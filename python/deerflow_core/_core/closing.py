@@ -44,7 +44,7 @@ def closed(call: ModelCall, response: ModelResponse[Any], reason: StopReason) ->
     *earlier, reply = found
     parsed = response.structured_response
     answers = [m for m in response.result if isinstance(m, ToolMessage) and parsed is not None]
-    reply = _without_calls(reply, {answer.tool_call_id for answer in answers})
+    reply = without_calls(reply, {answer.tool_call_id for answer in answers})
     if not answers and not reply.text.strip():
         metadata = reply.response_metadata | {STAND_IN: True}
         fields = {k: v for k, v in reply.additional_kwargs.items() if k != "reasoning"}
@@ -73,7 +73,7 @@ def _last_words(call: ModelCall, reason: StopReason) -> str:
     return reason.last_words
 
 
-def _without_calls(reply: AIMessage, kept: set[str]) -> AIMessage:
+def without_calls(reply: AIMessage, kept: set[str]) -> AIMessage:
     calls = [call for call in reply.tool_calls if call["id"] in kept]
     if len(calls) == len(reply.tool_calls) and not reply.invalid_tool_calls:
         return reply

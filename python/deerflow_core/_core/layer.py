@@ -19,7 +19,7 @@ from deerflow_core._core.calls import CURRENT_CALL, SETUP_ONLY, Call, ModelCall,
 from deerflow_core._core.loaded_archive import LoadedArchive, load_archive
 from deerflow_core._core.model_call import call_model
 from deerflow_core._core.own_tool import OwnTool
-from deerflow_core._core.run import LayerState, open_run
+from deerflow_core._core.run import LayerState, Run, open_run
 from deerflow_core._core.side_calls import METER
 from deerflow_core._core.stage import ActiveGuards, Stage, StageFactory
 from deerflow_core._core.state import RUN, Record, Writes, saved
@@ -151,6 +151,8 @@ class Layer:
                     run.record.save_side_usage(call.writes)
             if call.writes:
                 graph.send_with_result(call.config, list(call.writes.items()))
+        if call.further_writes:
+            graph.send_with_result(call.config, list(call.further_writes))
         return result if isinstance(result, ToolMessage) else results.without_our_keys(result)
 
     def _open(self, call: CallT, config: Any, messages: Any) -> None:
@@ -208,11 +210,22 @@ def _recover(call: Call) -> Steps[None]:
     if run.task is not None or RUN not in call.channels:
         return
     yield from load_archive(run)
-    if run.resumed_at is not None:
-        if run.resumed_at == graph.current_checkpoint(call.config):
-            run.recover((yield from unfinished.of_resumed_step(call.config)))
-        return
-    calls = yield from unfinished.of_abandoned_steps(call.config, saved(call.graph_channels, RUN))
+    calls = []
+    if run.resumed_at is None:
+        last = saved(call.graph_channels, RUN)
+        calls = yield from unfinished.of_abandoned_steps(call.config, last)
+    elif run.resumed_at == graph.current_checkpoint(call.config):
+        calls = yield from unfinished.of_resumed_step(call.config)
+    if calls or unfinished.TASK_TABLE in run.saved.private:
+        records = [run.saved.private, *(one.saved.private for one in calls)]
+        calls += yield from unfinished.of_background_tasks(
+            call.config, records, run.agent, run.record.id
+        )
+        _count_as_earlier(run, [one for one in calls if one.is_abandoned])
+        run.recover(calls)
+
+
+def _count_as_earlier(run: Run, calls: Sequence[unfinished.UnfinishedCall]) -> None:
     spent: dict[str, TokenUsage] = {}
     side_usage: dict[str, Record] = {}
     for one in calls:
@@ -223,4 +236,3 @@ def _recover(call: Call) -> Steps[None]:
         run.record.earlier = run.record.earlier.plus(usage.total([side_usage[key]]))
     for task_id in spent.keys() - {task["id"] for task in run.saved.run.get("tasks", ())}:
         run.record.earlier = run.record.earlier.plus(spent[task_id])
-    run.recover(calls)

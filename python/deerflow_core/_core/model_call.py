@@ -48,6 +48,16 @@ def call_model(
     run.record.mode = "enforce"
     if call.outer is not None:
         call.outer.has_inner_layer = True
+    attempts = _attempts(call, state, notice_names, handler)
+    return (yield from call.around(call, attempts) if call.around else attempts)
+
+
+def _attempts(
+    call: ModelCall,
+    state: LayerState,
+    notice_names: Collection[str | None],
+    handler: Callable[[Any], Any],
+) -> Steps[Any]:
     try:
         return (yield from _attempt(call, state, notice_names, handler))
     except Exception as error:

@@ -84,7 +84,7 @@ class Step:
     channels: graph.Channels
     """The graph's channels, with the live copy of ours if the run has a `SharedState`."""
     writes: Writes
-    is_model_call: ClassVar[bool]
+    is_model_call: ClassVar[bool] = False
 
 
 class LayerState:

@@ -118,6 +118,17 @@ class Writes(dict[str, Any]):
         if entries:
             self.record(key).setdefault("+" + field, {}).update(entries)
 
+    def add(self, writes: Mapping[str, Record]) -> None:
+        """Adds other writes to our keys."""
+        for key, fields in writes.items():
+            for field, value in fields.items():
+                if not field.startswith("+"):
+                    self.record(key)[field] = value
+                else:
+                    (self.include if isinstance(value, dict) else self.extend)(
+                        key, field[1:], value
+                    )
+
 
 class GuardState(AgentState[Any]):
     """An agent's state, with our keys."""

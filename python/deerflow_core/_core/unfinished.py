@@ -5,6 +5,7 @@ was killed has a checkpoint of its own. If the step is resumed, the run goes on 
 thread gets new input instead, LangGraph drops the step, but its spend and receipts still count.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
@@ -15,6 +16,9 @@ from deerflow_core._core.results import TASK_ID
 from deerflow_core._core.state import RUN, Record, Saved, apply_writes
 from deerflow_core._core.steps import Either, Steps
 from deerflow_core._host import graph
+
+# The field of our private record that lists a lead's background tasks.
+TASK_TABLE = "task_table"
 
 
 class UnfinishedCall(NamedTuple):
@@ -55,6 +59,25 @@ def of_abandoned_steps(config: RunnableConfig, run: Record) -> Steps[list[Unfini
         # What comes before a fork was run on another branch.
         where = None if step.metadata.get("source") == "fork" else step.parent_config
     return calls
+
+
+def of_background_tasks(
+    config: RunnableConfig, records: Iterable[Record], lead: str, run_id: str
+) -> Steps[list[UnfinishedCall]]:
+    """What the tasks that are open in these private records had saved, the latest record winning.
+
+    Those of any run but `run_id` have been abandoned.
+    """
+    table = {key: one for record in records for key, one in record.get(TASK_TABLE, {}).items()}
+    saver, calls = graph.checkpointer(config), list[UnfinishedCall]()
+    for entry in table.values():
+        if saver is not None and entry["status"] == "running" and entry["lead"] == lead:
+            is_abandoned = entry["run_id"] != run_id
+            calls += yield from _read(
+                config, saver, [(entry["namespace"], [])], is_abandoned=is_abandoned
+            )
+    # The call that started such a task has ended, and a provider may use its id again.
+    return [call._replace(task_call_id=None) for call in calls]
 
 
 def _read(

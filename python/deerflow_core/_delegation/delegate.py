@@ -8,8 +8,9 @@ import time
 from typing import Any, NamedTuple
 
 from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from deerflow_core._core.events import TaskEnded, TaskInfo, TaskPaused, TaskQueued
@@ -24,7 +25,7 @@ from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import UNSET
 from deerflow_core._delegation.state import Changes, changes, child_input
 from deerflow_core._delegation.stream_events import StreamObserver
-from deerflow_core._delegation.supervise import Outcome, Supervisor
+from deerflow_core._delegation.supervise import Outcome, RunStoppedError, Supervisor
 from deerflow_core._delegation.task import Delegation, Past
 from deerflow_core._delegation.team import Team
 from deerflow_core._guards.budget.spending import Spending
@@ -32,8 +33,13 @@ from deerflow_core._host.graph import current_checkpoint
 from deerflow_core._host.providers import model_name
 
 
-class _CancelledError(GraphBubbleUp):
-    """LangGraph would save any other error, on a pool that is closing, and log that it cannot."""
+class Place(NamedTuple):
+    """Where a task runs. `resumed` says whether it may have begun in an earlier invocation."""
+
+    task_id: str
+    config: RunnableConfig
+    resumed: bool
+    started_at: float | None = None
 
 
 class Collected(NamedTuple):
@@ -53,10 +59,17 @@ def start(
     state: Any,
     stream_writer: Any,
     past: Past | None = None,
+    place: Place | None = None,
 ) -> Delegation:
-    """Gives a task its input and its place in the queue. `state` is its parent's."""
+    """Gives a task its input and its place in the queue. `state` is its parent's.
+
+    Without a `place`, it runs inside the call.
+    """
     run, agent, team = step.run, child.definition, step.run.part(Team)
-    task_id, config = _task_id(step, call_id), var_child_runnable_config.get() or {}
+    task_id, config, resumed, started_at = place or Place(
+        new_task_id(step, call_id), var_child_runnable_config.get() or {}, is_resumed(step)
+    )
+    started_at = started_at or time.time()
     message = HumanMessage(run.redaction.redact(brief), id=f"brief-{task_id}")
     given = child_input(state, step.channels, agent.runnable)
     past = past or Past()
@@ -64,7 +77,7 @@ def start(
     seconds = settings.timeout_seconds if agent.timeout_seconds is UNSET else agent.timeout_seconds
     task = Delegation(
         info=TaskInfo(
-            task_id, agent.name, call_id, description, model_name(child.model), time.time()
+            task_id, agent.name, call_id, description, model_name(child.model), started_at
         ),
         parent=run,
         limits=TaskLimits(
@@ -84,7 +97,7 @@ def start(
         config=config,
         dialect=settings.dialect,
         observers=[*run.observers, StreamObserver(stream_writer, config)],
-        resumed=run.resumed_at is not None and run.resumed_at == current_checkpoint(step.config),
+        resumed=resumed,
     )
     replay.recall(step.config, task)
     run.part(Spending)  # A spec's cap holds even if the lead has no budget.
@@ -104,9 +117,18 @@ def collect(task: Delegation, step: Step) -> Steps[Collected]:
     """
     try:
         end = yield from _ending(task, step)
-        yield from task.emit(ended := _ended(task, end))
+        yield from task.emit(event := ended(task, end))
+    except BaseException:
+        task.forget_run()
+        raise
+    return hand_back(task, end, event, step)
+
+
+def hand_back(task: Delegation, end: result.Ending, event: TaskEnded, step: Step) -> Collected:
+    """Adds what a task that has ended leaves behind to the step's writes."""
+    try:
         handed_back = TaskResult(task=task, answer=end.answer.text, stop_reason=end.stop_reason)
-        absorb(handed_back, ended, step, task.info.started_at + task.ticket.queued_seconds)
+        absorb(handed_back, event, step, task.info.started_at + task.ticket.queued_seconds)
     finally:
         task.forget_run()
     # A child that was stopped has had its other effects too, so its finished steps count.
@@ -129,20 +151,15 @@ def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
         outcome = yield from Runner(task).supervise()
         if outcome.state == "cancelled":
             report_failure(task.parent, asyncio.CancelledError())
-            raise _CancelledError("the run that this task is part of was stopped")
+            raise RunStoppedError
     except GeneratorExit:
         raise
     except BaseException:
         task.ticket.end("cancelled")
-        task.emit(_ended(task, result.ending(task, Outcome("cancelled"))))
+        task.emit(ended(task, result.ending(task, Outcome("cancelled"))))
         raise
-    if outcome.state == "paused" and (pause := outcome.error) is not None:
-        asked = (
-            [_naming(task, i) for i in pause.args[0]] if isinstance(pause, GraphInterrupt) else []
-        )
-        ids = [one.id for one in asked]
-        yield from task.emit(TaskPaused(task.info, task.usage(), task.ticket.running_seconds, ids))
-        raise GraphInterrupt(asked) if asked else pause
+    if outcome.state == "paused" and outcome.error is not None:
+        raise (yield from pause(task, outcome.error))
     try:
         end = replay.ending(step.config, task) or result.ending(task, outcome)
     except ValueError as error:  # The runnable returns no messages, which no model can put right.
@@ -157,7 +174,15 @@ def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
     return end
 
 
-def _ended(task: Delegation, end: result.Ending) -> TaskEnded:
+def pause(task: Delegation, cause: BaseException) -> Steps[BaseException]:
+    """Tells the observers that a task has paused, and returns what its parent is to raise."""
+    asked = [_naming(task, i) for i in cause.args[0]] if isinstance(cause, GraphInterrupt) else []
+    ids = [one.id for one in asked]
+    yield from task.emit(TaskPaused(task.info, task.usage(), task.ticket.running_seconds, ids))
+    return GraphInterrupt(asked) if asked else cause
+
+
+def ended(task: Delegation, end: result.Ending) -> TaskEnded:
     return TaskEnded(
         task.info,
         task.usage(),
@@ -171,7 +196,13 @@ def _ended(task: Delegation, end: result.Ending) -> TaskEnded:
     )
 
 
-def _task_id(step: Step, call_id: str) -> str:
+def is_resumed(step: Step) -> bool:
+    """Whether an earlier invocation has begun this tool step."""
+    resumed_at = step.run.resumed_at
+    return resumed_at is not None and resumed_at == current_checkpoint(step.config)
+
+
+def new_task_id(step: Step, call_id: str) -> str:
     """The same after a resume, and another for each run, call and retry."""
     place = step.step_id or os.urandom(8).hex()
     key, attempts = ascii((step.run.record.id, place, call_id)), step.run.part(Team).attempts

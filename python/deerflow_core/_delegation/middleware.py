@@ -17,6 +17,9 @@ from deerflow_core._core.own_tool import TASK_TOOL
 from deerflow_core._core.run import Run
 from deerflow_core._core.stage import ActiveGuards, Stage
 from deerflow_core._delegation import prompts
+from deerflow_core._delegation.background import wording
+from deerflow_core._delegation.background.stage import BackgroundStage
+from deerflow_core._delegation.background.tools import background_tools
 from deerflow_core._delegation.children import Children
 from deerflow_core._delegation.lead import LeadStage, RepairAfterCancelledTasks
 from deerflow_core._delegation.registry import SubAgentRegistry
@@ -128,6 +131,8 @@ class SubAgentMiddleware(GuardMiddleware):
         defaults: Any = {"name": "defaults", "description": "", "tools": tools, "model": self.model}
         self._child_tools: Sequence[Tool] | None = define(defaults).tools
         self._guidance = system_prompt
+        if system_prompt is prompts.GUIDANCE and self._has_background:
+            self._guidance = system_prompt + wording.GUIDANCE
         self._description = task_description or prompts.TASK_DESCRIPTION
         self._children = Children(self.registry)
         if not self.registry.names:
@@ -143,6 +148,8 @@ class SubAgentMiddleware(GuardMiddleware):
         run.reserved_prefixes = ("subagent_",)
         repairs = any(guard._role == "repair" for guard in run.part(ActiveGuards).by_kind.values())
         stages = [LeadStage(run, self), UncollectedTasks(run)]
+        if self._has_background:
+            stages.append(BackgroundStage(run))
         return stages if repairs else [*stages, RepairAfterCancelledTasks(run)]
 
     def _for_child(self, run: Run) -> None:
@@ -168,7 +175,7 @@ class SubAgentMiddleware(GuardMiddleware):
         self._offers: dict[Roster, tuple[BaseTool, str]] = {}
         self._lead_models: OrderedDict[str, Any] = OrderedDict()
         task_tool, _ = self._offer(tuple((a.name, a.description) for a in self._available(())))
-        self.tools = [task_tool]
+        self.tools = [task_tool, *(background_tools(self) if self._has_background else ())]
 
     def _available(self, usable: Iterable[Tool]) -> list[Definition]:
         tools = usable if self._child_tools is None else self._child_tools

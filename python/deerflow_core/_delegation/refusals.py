@@ -32,7 +32,20 @@ def refusal(
 ) -> Refusal | None:
     if mistake := _mistake(arguments, settings.dialect, agents):
         return Refusal(mistake)
-    agent = agents[arguments["subagent_type"]]
+    return of_agent(settings, call, agents, arguments["subagent_type"])
+
+
+def report(call: ToolCall, refusal: Refusal) -> None:
+    call.report("task", "refused")
+    if refusal.limit:
+        call.report("task_limit", refusal.limit)
+
+
+def of_agent(
+    settings: Settings, call: ToolCall, agents: Mapping[str, Definition], name: str
+) -> Refusal | None:
+    """Why this call cannot start a task of that agent, if it cannot."""
+    agent = agents[name]
     return _past_limit(settings, call, agents) or _is_busy(call, agent) or _may_write(call, agent)
 
 

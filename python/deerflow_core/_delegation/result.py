@@ -140,20 +140,24 @@ def shortened(text: str) -> str:
     return text if len(text) <= 2000 else f"{text[:1333]}\n...\n{text[-662:]}"
 
 
+def answer_text(end: Ending) -> str:
+    """A completed task's result, with a warning if it may not be the whole answer."""
+    text = result_text(end, "deepagents") + (_CUT if end.answer.is_cut else "")
+    if cap := _CAPS.get(end.stop_reason or ""):
+        return f"{text}\n\n[The sub-agent was stopped ({cap}), so this may be incomplete.]"
+    if end.answer.text and not (end.answer.is_final or end.answer.is_cut):
+        return f"{text}\n\n[The sub-agent ended with no final message. This is its earlier work.]"
+    return text
+
+
 def _content(end: Ending, dialect: str) -> str:
     cap = _CAPS.get(end.stop_reason or "")
     capped = f" (capped: {cap})" if cap else ""
-    if end.status == "completed":
+    if end.status == "completed" and dialect == "deerflow":
         text = result_text(end, dialect) + (_CUT if end.answer.is_cut else "")
-        if dialect == "deerflow":
-            return f"Task Succeeded{capped}. Result: {text}"
-        if cap:
-            return f"{text}\n\n[The sub-agent was stopped ({cap}), so this may be incomplete.]"
-        if end.answer.text and not (end.answer.is_final or end.answer.is_cut):
-            return (
-                f"{text}\n\n[The sub-agent ended with no final message. This is its earlier work.]"
-            )
-        return text
+        return f"Task Succeeded{capped}. Result: {text}"
+    if end.status == "completed":
+        return answer_text(end)
     head = {"timed_out": "Task timed out", "cancelled": "Task cancelled by user"}
     parts = [f"{head.get(end.status, f'Task failed{capped}')}. Error: {end.error}"]
     if end.abandoned:

@@ -23,6 +23,7 @@ from deerflow_core._delegation.remote import RemoteTask
 from deerflow_core._delegation.specs import remembers
 from deerflow_core._delegation.supervise import (
     Outcome,
+    SuspendedError,
     arun_supervised,
     run_in_background,
     run_supervised,
@@ -146,6 +147,8 @@ class Runner:
                     state, read=unheard, quietly=was_first and self._task.resumed
                 )
                 self._task.check()
+                if self._task.must_suspend():
+                    raise SuspendedError
         except GeneratorExit:
             raise
         except BaseException:

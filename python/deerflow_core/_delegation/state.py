@@ -76,6 +76,18 @@ def child_input(state: Any, channels: Channels, runnable: object = None) -> dict
     return given
 
 
+def storable_input(given: dict[str, Any], channels: Channels) -> dict[str, Any]:
+    """What `child_input` has copied, less the live objects that no checkpoint has either."""
+    before = given.before if isinstance(given, _Input) else {}
+    return {k: v for k, v in before.items() if not isinstance(channels.get(k), UntrackedValue)}
+
+
+def restored_input(stored: dict[str, Any], state: Any, channels: Channels) -> dict[str, Any]:
+    """The parent's state as `storable_input` has kept it, with the live objects of today's."""
+    now = child_input(state, channels)
+    return stored | {k: v for k, v in now.items() if isinstance(channels.get(k), UntrackedValue)}
+
+
 def child_schema(channels: Channels) -> type:
     """A state schema with the parent's shared keys and their reducers."""
     if not (shared := _shared(channels)):

@@ -20,15 +20,30 @@ from deerflow_core._native import Supervisor, Ticket
 __all__ = [
     "End",
     "Outcome",
+    "RunStoppedError",
     "Supervisor",
+    "SuspendedError",
     "Ticket",
     "arun_supervised",
+    "await_end",
     "run_in_background",
     "run_supervised",
+    "wait_for_end",
 ]
 
 T = TypeVar("T")
 End: TypeAlias = Literal["completed", "failed", "timed_out", "cancelled", "paused"]
+
+
+class RunStoppedError(GraphBubbleUp):
+    """LangGraph would save any other error, on a pool that is closing, and log that it cannot."""
+
+    def __init__(self) -> None:
+        super().__init__("the run that this task is part of was stopped")
+
+
+class SuspendedError(GraphBubbleUp):
+    """Stops a task between two steps, from where it goes on when its run resumes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +127,7 @@ async def arun_supervised(ticket: Ticket, work: Callable[[], Awaitable[T]]) -> O
     attempt: _Attempt[T] = _Attempt()
     try:
         if ticket.state == "queued":
-            await _admission(ticket)
+            await _until(ticket, ended=False)
         await _race(ticket, work, attempt, ends_ticket=True)
     finally:
         ticket.end("cancelled")
@@ -140,12 +155,22 @@ def run_in_background(work: Callable[[], Awaitable[T]], ticket: Ticket) -> T:
     return cast(T, value)
 
 
-async def _admission(ticket: Ticket) -> None:
+def wait_for_end(ticket: Ticket) -> None:
+    """Blocks until `ticket` ends. Ctrl-C cancels it, as in `run_supervised`."""
+    with cancelled_with_run(ticket):
+        ticket.wait(ended=True, signals=threading.current_thread() is threading.main_thread())
+
+
+async def await_end(ticket: Ticket) -> None:
+    await _until(ticket, ended=True)
+
+
+async def _until(ticket: Ticket, *, ended: bool) -> None:
     loop = asyncio.get_running_loop()
-    waker, admitted = waker_for(loop), loop.create_future()
-    token = waker.watch(ticket, admitted, ended=False)
+    waker, reached = waker_for(loop), loop.create_future()
+    token = waker.watch(ticket, reached, ended=ended)
     try:
-        await admitted
+        await reached
     finally:
         waker.forget(token)
 

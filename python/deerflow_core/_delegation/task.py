@@ -39,6 +39,13 @@ class Delegation(Task):
     replies: list[AIMessage] = field(default_factory=list)
     """The work so far of a runnable that shows no state until it ends."""
 
+    is_suspended: bool = False
+    """Whether it is to stop at its next checkpoint, since its run is pausing."""
+
+    def must_suspend(self) -> bool:
+        above = self.parent.task or self.parent.outer_task
+        return self.is_suspended or (isinstance(above, Delegation) and above.must_suspend())
+
     def emit(self, event: Event) -> Steps[None]:
         """Tells the observers at once. A caller that is able to wait runs the returned steps."""
         return run_effects(notify(self.observers, event))

@@ -33,7 +33,8 @@ OWN_PREFIXES = ("__", _BRANCH, "join:")
 # A config key, followed by the id of a `CallTask`. It has the namespaces of that node's open calls.
 SIBLINGS = "__deerflow_siblings:"
 
-_SENDS = "__pregel_tasks"
+# The channel of the tasks that a step sends to the next.
+SENDS = "__pregel_tasks"
 
 
 def pregel_loop(config: Mapping[str, Any], what: str, read: Callable[[Any], T]) -> T:
@@ -179,7 +180,7 @@ def written_after(config: RunnableConfig, key: str, other: str) -> bool:
 def sent_since(config: RunnableConfig, key: str) -> bool:
     """Whether tasks were sent or taken in the step that last wrote `key`, or after it."""
     versions = _versions(config)
-    return _SENDS in versions and key in versions and bool(versions[_SENDS] >= versions[key])
+    return SENDS in versions and key in versions and bool(versions[SENDS] >= versions[key])
 
 
 def is_answer(given: object) -> bool:
@@ -214,7 +215,7 @@ def first_checkpoint(config: RunnableConfig) -> RunnableConfig:
 
 def saved_tasks(config: RunnableConfig, step: CheckpointTuple) -> list[tuple[str, PendingWrites]]:
     """Like `step_tasks`, for the tasks that were sent at an earlier checkpoint of this graph."""
-    if not (sends := step.checkpoint["channel_values"].get(_SENDS)):
+    if not (sends := step.checkpoint["channel_values"].get(SENDS)):
         return []
     written: dict[str, PendingWrites] = {}
     for task_id, key, value in step.pending_writes or ():

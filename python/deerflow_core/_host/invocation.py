@@ -17,6 +17,7 @@ from deerflow_core._host.graph import (
     INTERRUPT,
     RESUMING,
     RETURN,
+    SENDS,
     Channels,
     PendingWrites,
     is_answer,
@@ -26,6 +27,7 @@ from deerflow_core._host.names import unsupported
 
 _TRIGGER = "branch:to:"
 _LATE_WRITERS = "_deerflow_late_writers"
+_LAST_WRITERS = "_deerflow_last_writers"
 _ENTRIES = ("__enter__", "__aenter__")
 # How many frames may lie between an invocation's start and a channel that it loads.
 _LOADING_DEPTH = 4
@@ -37,6 +39,12 @@ class Invocation:
     def __init__(self, loop: Any) -> None:
         self._loop = weakref.proxy(loop)
         self._reference = weakref.ref(loop)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Invocation) and self._reference == other._reference
+
+    def __hash__(self) -> int:
+        return hash(self._reference)
 
     @property
     def channels(self) -> Channels:
@@ -129,6 +137,13 @@ class Invocation:
         An ordinary write would mark its node as done even if that then failed, and would show in
         the `updates` stream.
         """
+        self._writers(_LATE_WRITERS).append(give)
+
+    def write_in_last_step(self, give: Callable[[], PendingWrites]) -> None:
+        """Adds `give()` in the same way to the step after which the graph has nothing to run."""
+        self._writers(_LAST_WRITERS).append(give)
+
+    def _writers(self, kind: str) -> list[Any]:
         loop: Any = self._reference()
         if _LATE_WRITERS not in vars(loop):
             is_known = inspect.ismethod(getattr(loop, "after_tick", None))
@@ -136,7 +151,8 @@ class Invocation:
                 raise unsupported("the end of a graph's step")
             loop.after_tick = partial(_end_step, self._reference)
             vars(loop).setdefault(_LATE_WRITERS, [])
-        vars(loop)[_LATE_WRITERS].append(give)
+        writers: list[Any] = vars(loop).setdefault(kind, [])
+        return writers
 
 
 def _end_step(reference: Callable[[], Any]) -> None:
@@ -145,6 +161,11 @@ def _end_step(reference: Callable[[], Any]) -> None:
     # The task's own list may be on its way to a node cache, which other threads read.
     last = tasks[-1] = dataclasses.replace(tasks[-1], writes=copy.copy(tasks[-1].writes))
     loop.tasks[last.id] = last
+    if _LAST_WRITERS in vars(loop) and not any(
+        key == SENDS or key in loop.trigger_to_nodes for task in tasks for key, _ in task.writes
+    ):
+        for give in vars(loop).pop(_LAST_WRITERS):
+            last.writes.extend(give())
     while waiting:
         last.writes.extend(waiting.pop(0)([w for task in tasks for w in task.writes]))
     type(loop).after_tick(loop)

@@ -57,7 +57,7 @@ def is_invalid_resume(error: BaseException) -> bool:
 def take_answers(config: RunnableConfig, asked: Sequence[str]) -> dict[str, Any]:
     """What the caller has answered to interrupts that the running node raised under these ids."""
     configurable = config["configurable"]
-    if by_id := configurable.get("__pregel_resume_map"):
+    if (by_id := configurable.get("__pregel_resume_map")) is not None:
         return {key: by_id[key] for key in asked if key in by_id}
 
     answer = pregel_loop(
@@ -69,6 +69,12 @@ def take_answers(config: RunnableConfig, asked: Sequence[str]) -> dict[str, Any]
         return {}
     forget_callers_answer(config)
     return {asked[0]: answer}
+
+
+def answers_to_last_pause(config: RunnableConfig) -> dict[str, Any]:
+    """The same for all the interrupts with which the running node last paused, if it has."""
+    asked = RunningNode(config)._interrupts() if may_have_paused(config) else []
+    return take_answers(config, [one.id for one in asked]) if asked else {}
 
 
 def forget_callers_answer(config: RunnableConfig) -> None:

@@ -1,5 +1,6 @@
 """Repairs a request's tool calls and results. The thread's state is left as it is."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
@@ -89,6 +90,14 @@ def _with_usable_calls(message: AIMessage, result_ids: list[str]) -> AIMessage |
     if calls == given:
         return None
     return edited(message, tool_calls=calls[:valid], invalid_tool_calls=calls[valid:])
+
+
+def missing_results(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
+    """A result for each call of a last message that is a reply."""
+    last = messages[-1] if messages else None
+    if not isinstance(last, AIMessage):
+        return []
+    return [_result(last, at) for at in range(len(last.tool_calls) + len(last.invalid_tool_calls))]
 
 
 def _result(message: AIMessage, position: int) -> ToolMessage:

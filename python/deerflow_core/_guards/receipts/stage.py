@@ -62,9 +62,8 @@ class ReceiptStage(Stage):
     def view(self, call: ModelCall, message: ToolMessage) -> BaseMessage | None:
         """Adds a result's receipt id, and a warning if it is an answer that nothing backs."""
         fields, view = message.additional_kwargs, message
-        match fields.get(results.EXECUTION):
-            case {"no_tool_called": True, "had_tools": True} if message.status == "success":
-                view = noted(view, _NO_TOOLS)
+        if message.status == "success" and (warning := caveat(fields.get(results.EXECUTION))):
+            view = noted(view, warning)
         citation = fields.get(results.RECEIPT_ID)
         if isinstance(citation, str) and self._is_in_ledger(call, citation):
             view = noted(view, f"[{citation}]")
@@ -182,6 +181,14 @@ class ReceiptStage(Stage):
         while citation not in self._citations and (line := next(self._earlier, None)) is not None:
             self._citations.add(_citation(line))
         return citation in self._citations
+
+
+def caveat(execution: object) -> str | None:
+    """The warning that goes with a sub-agent's answer, if nothing backs it."""
+    match execution:
+        case {"no_tool_called": True, "had_tools": True}:
+            return _NO_TOOLS
+    return None
 
 
 def _citation(line: str) -> str | None:

@@ -1,0 +1,85 @@
+"""The tasks that a lead can ask about. `docs/reference/state.md` describes how they are saved."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from deerflow_core._core.run import Part, Run, Step
+from deerflow_core._core.state import PRIVATE, Record, Writes, saved
+from deerflow_core._core.unfinished import TASK_TABLE, UnfinishedCall
+
+# These are Deep Agents' words.
+Status: TypeAlias = Literal[
+    "pending", "running", "waiting", "success", "error", "timeout", "cancelled"
+]
+FINAL: dict[str, Status] = {
+    "completed": "success",
+    "failed": "error",
+    "timed_out": "timeout",
+    "cancelled": "cancelled",
+}
+# So that a thread's state does not grow with its age, it forgets all but its latest tasks.
+_REMEMBERED = 100
+
+
+class Entry(NamedTuple):
+    """A task as its lead knows it. A follow-up is a new attempt under the same `id`."""
+
+    id: str
+    agent: str
+    attempt_id: str
+    """The id of its latest attempt, which that has in the report, the journal and the ledger."""
+    tool_call_id: str
+    """This and the next two fields also describe that attempt."""
+    namespace: str
+    run_id: str
+    lead: str
+    """Several agents may share one state, and each has its own tasks."""
+    status: Status = "running"
+    """It is "running" until the task's usage and receipts have been collected."""
+    is_told: bool = False
+    """Whether the lead has been told of its end."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.status == "running"
+
+
+class Table(Part):
+    """Each call saves the entries that it changes, and each model step any that state lacks."""
+
+    def __init__(self, run: Run) -> None:
+        self.entries: dict[str, Entry] = {}
+        self._lead = run.agent
+        self._has_changed = False
+        self._load(run.saved.private)
+
+    def recover(self, call: UnfinishedCall) -> None:
+        self._load(call.saved.private)
+        self._has_changed = True
+
+    def find(self, task_id: str) -> Entry | None:
+        """By its id, or by that of the call which started it."""
+        latest_first = reversed(list(self.entries.values()))
+        by_call = (entry for entry in latest_first if entry.tool_call_id == task_id)
+        return self.entries.get(task_id) or next(by_call, None)
+
+    def put(self, entry: Entry, writes: Writes) -> None:
+        self.entries[entry.id], self._has_changed = entry, True
+        writes.include(PRIVATE, TASK_TABLE, {entry.id: entry._asdict()})
+
+    def save(self, step: Step) -> None:
+        if not self._has_changed:
+            return
+        self._has_changed = False
+        for entry in list(self.entries.values())[:-_REMEMBERED]:
+            if entry.is_told and entry.run_id != step.run.record.id:
+                del self.entries[entry.id]
+        before = saved(step.channels, PRIVATE).get(TASK_TABLE, {})
+        table = {key: entry for key, entry in before.items() if entry["lead"] != self._lead}
+        table |= {key: entry._asdict() for key, entry in self.entries.items()}
+        if table != before:
+            step.writes.record(PRIVATE).pop(f"+{TASK_TABLE}", None)
+            step.writes.record(PRIVATE)[TASK_TABLE] = table
+
+    def _load(self, private: Record) -> None:
+        stored = (Entry(**entry) for entry in private.get(TASK_TABLE, {}).values())
+        self.entries |= {entry.id: entry for entry in stored if entry.lead == self._lead}

@@ -1,0 +1,256 @@
+"""Tasks that run apart from any call: on threads under `invoke`, on the loop under `ainvoke`."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
+
+from deerflow_core._core.calls import CURRENT_CALL
+from deerflow_core._core.events import TaskPaused
+from deerflow_core._core.run import Step
+from deerflow_core._core.side_calls import METER
+from deerflow_core._core.state import Writes
+from deerflow_core._core.steps import Either, Steps, adrive, drive, run_effects
+from deerflow_core._delegation import delegate, result, workers
+from deerflow_core._delegation.condition import Condition
+from deerflow_core._delegation.finished import Finished
+from deerflow_core._delegation.runner import Runner
+from deerflow_core._delegation.supervise import Outcome, RunStoppedError, SuspendedError
+from deerflow_core._delegation.task import Delegation
+from deerflow_core._host import graph
+from deerflow_core._host.detached import detached_config, has_answers
+from deerflow_core._host.fence import Fence, FencedSaver
+
+logger = logging.getLogger("deerflow_core")
+
+# How long a task that has been stopped is waited for, while it unwinds or its model call returns.
+_LINGER_SECONDS = 1.0
+
+
+class Job:
+    """One such task, until it ends or pauses. A task that goes on after a pause is a new job.
+
+    Attributes:
+        finished: Is set once the task has ended.
+        obstacle: What the waiting call must raise before the task can go on, such as its questions.
+        is_done: Whether nothing more will happen, and what was to be kept has been.
+    """
+
+    finished: Finished | None = None
+    obstacle: BaseException | None = None
+    is_done = False
+
+    def __init__(
+        self, jobs: "Jobs", task: Delegation, channels: graph.Channels, keep: "Keep"
+    ) -> None:
+        self.task = task
+        self._jobs = jobs
+        self._keep = keep
+        self._runner = _WatchedRunner(task, jobs.changed)
+        self._lock = threading.Lock()
+        self._is_async = False
+        # It takes the writes that the collecting call is to make.
+        self._step = step = Step()
+        step.run, step.config, step.writes = task.parent, task.config, Writes()
+        step.step_id = task.config["configurable"]["checkpoint_ns"]
+        step.graph_channels = step.channels = channels
+
+    @property
+    def questions(self) -> list[Interrupt]:
+        return list(self.obstacle.args[0]) if isinstance(self.obstacle, GraphInterrupt) else []
+
+    @property
+    def was_given_answers(self) -> bool:
+        return has_answers(self.task.config)
+
+    def cancel(self) -> Steps[None]:
+        """Ends the task, unless it has ended. It then has `finished`."""
+        self.task.ticket.end("cancelled")
+        yield from self._jobs.changed.wait_until(lambda: self.is_done)
+        if self.finished is None:  # It was waiting for an answer.
+            yield from self._end(Outcome("cancelled"))
+            yield from self._kept()
+
+    def cancel_at_once(self) -> Finished:
+        """The same, for a caller that may block under `invoke`, and never waits otherwise."""
+        if not self._is_async:
+            drive(self.cancel())
+        self.task.ticket.end("cancelled")
+        self._end(Outcome("cancelled", abandoned=self._runner.is_working))
+        assert self.finished is not None
+        return self.finished
+
+    def _start(self) -> Steps[None]:
+        # The user's context variables stay. Ours belong to the call that starts this task.
+        context = copy_context()
+        context.run(CURRENT_CALL.set, None)
+        context.run(METER.set, None)
+        context.run(var_child_runnable_config.set, self.task.config)
+
+        async def on_this_loop() -> None:
+            self._is_async = True
+            # A loop holds its tasks only weakly.
+            self._running = asyncio.create_task(adrive(self._run()), context=context)
+
+        yield Either(partial(workers.start, lambda: context.run(drive, self._run())), on_this_loop)
+
+    def _run(self) -> Steps[None]:
+        try:
+            outcome = yield from self._runner.supervise()
+            if outcome.state in ("cancelled", "paused"):
+                yield from self._jobs.changed.wait_until(self._has_left, _LINGER_SECONDS)
+            if outcome.state == "paused":
+                yield from self._pause(outcome.error)
+            else:
+                telling = self._end(outcome)
+                self._jobs.changed.notify()
+                yield from telling
+                yield from self._kept()
+        except Exception as error:
+            self.obstacle = error
+        finally:
+            self.is_done = True
+            self._jobs.leave(self)
+
+    def _has_left(self) -> bool:
+        """A thread is waited for only in a model call, whose tokens would otherwise be lost."""
+        match self.task.state.get("messages"):
+            case [*_, AIMessage(tool_calls=[_, *_])] if not self._is_async:
+                return True
+        return not self._runner.is_working
+
+    def _pause(self, cause: BaseException | None) -> Steps[None]:
+        task = self.task
+        if cause is not None and not isinstance(cause, SuspendedError):
+            self.obstacle = yield from delegate.pause(task, cause)
+        elif self._jobs.is_pausing:
+            yield from task.emit(
+                TaskPaused(task.info, task.usage(), task.ticket.running_seconds, [])
+            )
+        else:
+            yield from task.emit(delegate.ended(task, result.ending(task, Outcome("cancelled"))))
+
+    def _end(self, outcome: Outcome[Any]) -> Steps[None]:
+        """Sets `finished` at once. A caller that is able to wait runs the returned steps."""
+        task = self.task
+        with self._lock:
+            if self.finished is not None:
+                return run_effects(())
+            try:
+                end = result.ending(task, outcome)
+            except ValueError as error:  # The runnable returns no messages.
+                end = result.ending(task, Outcome("failed", error=error))
+            telling = task.emit(ended := delegate.ended(task, end))
+            collected = delegate.hand_back(task, end, ended, self._step)
+            self.obstacle = None
+            self.finished = Finished.of(task, collected, dict(self._step.writes))
+        return telling
+
+    def _kept(self) -> Steps[None]:
+        assert self.finished is not None
+        try:
+            yield from self._keep(self.task, self.finished)
+        except Exception as error:  # A resumed run then finds the end in the task's checkpoint.
+            logger.warning("A task's result could not be stored: %s", type(error).__name__)
+
+
+# Stores the end of a task, for an invocation that comes after this one.
+Keep = Callable[[Delegation, Finished], Steps[None]]
+
+
+class _WatchedRunner(Runner):
+    """It shows whether the sub-agent's code is running, which it may be after its task's end."""
+
+    is_working = False
+
+    def __init__(self, task: Delegation, changed: Condition) -> None:
+        super().__init__(task)
+        self._changed = changed
+
+    def _follow(self, *, asynchronous: bool) -> Steps[Any]:
+        self.is_working = True
+        try:
+            return (yield from super()._follow(asynchronous=asynchronous))
+        finally:
+            self.is_working = False
+            if self._task.ticket.ended:
+                self._changed.notify()
+
+
+class Jobs:
+    """Jobs that are stopped together, before the invocation in which they run has returned.
+
+    Attributes:
+        changed: Is notified whenever one of them ends or pauses.
+        saver: The checkpointer, which they lose when they are stopped.
+        is_pausing: Whether they are stopped because their run pauses.
+    """
+
+    is_stopped = False
+    is_pausing = False
+
+    def __init__(self, config: RunnableConfig) -> None:
+        self.changed = Condition()
+        self._fence = Fence(self.changed.notify)
+        saver = graph.checkpointer(config)
+        self.saver = None if saver is None else FencedSaver(saver, self._fence)
+        self._live: dict[Job, None] = {}
+
+    def config(
+        self, step: Step, namespace: str, answers: Mapping[str, Any] | None
+    ) -> RunnableConfig:
+        """The config for a job's task. `answers` is `None` unless the task may have begun."""
+        return detached_config(step.config, namespace, self.saver, answers)
+
+    def start(self, task: Delegation, channels: graph.Channels, keep: Keep) -> Steps[Job]:
+        """Runs a task whose config this object has made."""
+        self._live[job := Job(self, task, channels, keep)] = None
+        try:
+            if self.is_stopped:
+                raise RunStoppedError
+            yield from job._start()
+        except BaseException:
+            task.ticket.end("cancelled")
+            self.leave(job)
+            raise
+        return job
+
+    def leave(self, job: Job) -> None:
+        self._live.pop(job, None)
+        self.changed.notify()
+
+    def stop(self, *, is_pausing: bool, grace_seconds: float | None) -> Steps[None]:
+        """Gives each task that long to reach its next checkpoint, and then abandons its step."""
+        self.is_stopped, self.is_pausing = True, is_pausing
+        self.changed.notify()
+        tasks = [job.task for job in list(self._live)]
+        try:
+            # Queued ones first, or each that stops would hand its slot to the next.
+            for task in tasks:
+                if task.ticket.state == "queued":
+                    task.ticket.end("paused")
+            for task in tasks:
+                task.is_suspended = True
+            yield from self._wait(lambda: not self._live, grace_seconds if self.saver else 0)
+        finally:
+            for task in tasks:
+                task.ticket.end("paused")
+        try:
+            yield from self._wait(lambda: not self._live, 2 * _LINGER_SECONDS)
+        finally:
+            self._fence.close()
+        yield from self._wait(lambda: not self._fence.inside, None)
+
+    def _wait(self, is_met: Callable[[], bool], seconds: float | None) -> Steps[None]:
+        with suppress(RunStoppedError):  # A graph around this one is being stopped too.
+            yield from self.changed.wait_until(is_met, seconds)
