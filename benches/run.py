@@ -27,6 +27,7 @@ BENCHMARKS = {
     "harness": "The worst case: a scripted model",
     "dispatcher": "Dispatcher",
     "subagents": "Delegation",
+    "background": "Background tasks",
     "tasks": "The supervisor",
     "shell": "Shell",
     "permissions": "Permissions",

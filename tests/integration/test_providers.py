@@ -23,10 +23,13 @@ from deerflow_core import (
     SubAgent,
     SubAgentMiddleware,
     TokenBudgetMiddleware,
+    _native,
 )
+from deerflow_core.testing import ScriptedModel
 from fake_anthropic import Messages
 from fake_openai import Completions, Responses
 from fake_provider import HANG, Reply, call
+from teams import eventually
 
 EMAIL = "maria.keller@fastmail.com"
 CARD = "4539 1488 0343 6467"
@@ -321,3 +324,47 @@ def test_a_500_fails_a_child_and_pauses_a_lead(provider, run, build):
     assert [one.status for one in report.tasks] == ["failed"]
     assert report.total_tokens == provider.billed
     assert provider.requests[2].text == provider.requests[3].text
+
+
+@pytest.mark.parametrize("host", [create_agent, create_deep_agent])
+@pytest.mark.parametrize("version", ["v0", "v1"])
+def test_the_calls_that_collect_background_tasks_are_valid(provider, run, build, host, version):
+    def start(name):
+        return call("start_async_task", subagent_type=name, description="Look into it.")
+
+    def after_the_quick_one(request):
+        eventually(lambda: quick.requests and _native.live_tasks() == 0)
+        return start("slow")
+
+    quick, slow = ScriptedModel([f"Ask {EMAIL}."]), ScriptedModel(["Late."], delay=0.5)
+    specs = [
+        SubAgent(name=n, description=n, model=m) for n, m in (("quick", quick), ("slow", slow))
+    ]
+    script = [start("quick"), after_the_quick_one, "Too early.", "Final.", "Welcome."]
+    model = provider.play(*script, output_version=version)
+    agent = build(model, host, subagents=SubAgentMiddleware(subagents=specs, background=True))
+
+    assert run(agent, ASK, THREAD)["messages"][-1].text == "Final."
+    run(agent, "Thanks.", THREAD)
+    assert [one.text.count("Late.") for one in provider.requests] == [0, 0, 0, 1, 1]
+    assert_appended(provider.requests)
+
+
+def test_a_provider_that_keeps_the_conversation_is_sent_the_call_that_we_add(run, build):
+    slow = SubAgent(name="slow", description="Slow", model=ScriptedModel(["Late."], delay=0.3))
+    start = call("start_async_task", subagent_type="slow", description="Look into it.")
+    with closing(Responses()) as server:
+        server.check = lambda body: None  # This server keeps no conversations.
+        model = server.play(start, "Too early.", "Final.", use_previous_response_id=True)
+        run(
+            build(model, subagents=SubAgentMiddleware(subagents=[slow], background=True)),
+            ASK,
+            THREAD,
+        )
+
+    *_, before, last = (request.body for request in server.requests)
+    assert last["previous_response_id"] == before["previous_response_id"]
+    assert [item["type"] for item in last["input"][-2:]] == [
+        "function_call",
+        "function_call_output",
+    ]
