@@ -64,14 +64,15 @@ def of_abandoned_steps(config: RunnableConfig, run: Record) -> Steps[list[Unfini
 def of_background_tasks(
     config: RunnableConfig, records: Iterable[Record], lead: str, run_id: str
 ) -> Steps[list[UnfinishedCall]]:
-    """What the tasks that are open in these private records had saved, the latest record winning.
+    """What the open local tasks in these private records had saved, the latest record winning.
 
     Those of any run but `run_id` have been abandoned.
     """
     table = {key: one for record in records for key, one in record.get(TASK_TABLE, {}).items()}
     saver, calls = graph.checkpointer(config), list[UnfinishedCall]()
     for entry in table.values():
-        if saver is not None and entry["status"] == "running" and entry["lead"] == lead:
+        is_local = entry["lead"] == lead and "server" not in entry
+        if saver is not None and entry["status"] == "running" and is_local:
             is_abandoned = entry["run_id"] != run_id
             calls += yield from _read(
                 config, saver, [(entry["namespace"], [])], is_abandoned=is_abandoned

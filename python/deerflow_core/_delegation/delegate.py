@@ -22,7 +22,7 @@ from deerflow_core._delegation import replay, result
 from deerflow_core._delegation.children import Child
 from deerflow_core._delegation.runner import Runner
 from deerflow_core._delegation.settings import Settings
-from deerflow_core._delegation.specs import UNSET
+from deerflow_core._delegation.specs import UNSET, Definition
 from deerflow_core._delegation.state import Changes, changes, child_input
 from deerflow_core._delegation.stream_events import StreamObserver
 from deerflow_core._delegation.supervise import Outcome, RunStoppedError, Supervisor
@@ -70,22 +70,16 @@ def start(
         new_task_id(step, call_id), var_child_runnable_config.get() or {}, is_resumed(step)
     )
     started_at = started_at or time.time()
-    message = HumanMessage(run.redaction.redact(brief), id=f"brief-{task_id}")
+    message = HumanMessage(run.redaction.redact(brief), id=brief_id(task_id))
     given = child_input(state, step.channels, agent.runnable)
     past = past or Past()
     given["messages"] = [*past.messages, message]
-    seconds = settings.timeout_seconds if agent.timeout_seconds is UNSET else agent.timeout_seconds
     task = Delegation(
         info=TaskInfo(
             task_id, agent.name, call_id, description, model_name(child.model), started_at
         ),
         parent=run,
-        limits=TaskLimits(
-            max_turns=settings.max_turns if agent.max_turns is UNSET else agent.max_turns,
-            timeout_seconds=seconds,
-            tokens=(agent.token_limit, agent.input_limit, agent.output_limit),
-            warn_at=agent.warn_at,
-        ),
+        limits=limits_of(settings, agent),
         is_compiled=agent.runnable is not None,
         is_guarded=child.is_guarded,
         had_tools=child.has_tools,
@@ -105,9 +99,23 @@ def start(
         part.start_child(task)
     with run.lock:
         team.supervisor = team.supervisor or Supervisor(settings.max_concurrent)
-    task.ticket = team.supervisor.submit(seconds)
+    task.ticket = team.supervisor.submit(task.limits.timeout_seconds)
     task.emit(TaskQueued(task.info))
     return task
+
+
+def limits_of(settings: Settings, agent: Definition) -> TaskLimits:
+    seconds = settings.timeout_seconds if agent.timeout_seconds is UNSET else agent.timeout_seconds
+    return TaskLimits(
+        max_turns=settings.max_turns if agent.max_turns is UNSET else agent.max_turns,
+        timeout_seconds=seconds,
+        tokens=(agent.token_limit, agent.input_limit, agent.output_limit),
+        warn_at=agent.warn_at,
+    )
+
+
+def brief_id(task_id: str) -> str:
+    return f"brief-{task_id}"
 
 
 def collect(task: Delegation, step: Step) -> Steps[Collected]:

@@ -18,6 +18,7 @@ from deerflow_core._core.run import Run
 from deerflow_core._core.stage import ActiveGuards, Stage
 from deerflow_core._delegation import prompts
 from deerflow_core._delegation.background import wording
+from deerflow_core._delegation.background.server.tasks import is_on_server
 from deerflow_core._delegation.background.stage import BackgroundStage
 from deerflow_core._delegation.background.tools import background_tools
 from deerflow_core._delegation.children import Children
@@ -123,7 +124,13 @@ class SubAgentMiddleware(GuardMiddleware):
         self.timeout_seconds = timeout_seconds
         self.max_turns = max_turns
         self.merge_usage = dialect == "deerflow" if merge_usage is None else merge_usage
-        self._has_background = bool(background)
+        on_servers = [a.name for a in subagents._definitions() if is_on_server(a)]
+        if on_servers and background is False:
+            raise ConfigError(
+                f"sub-agent {on_servers[0]!r} has a graph_id, which needs the background tools. "
+                "Leave out background=False, or pass a RemoteGraph as its `runnable`."
+            )
+        self._has_background = bool(background or on_servers)
         self._pause_grace_seconds = pause_grace_seconds
         self._has_batches = batch
         self._max_batch_items = max_batch_items
@@ -132,7 +139,7 @@ class SubAgentMiddleware(GuardMiddleware):
         self._child_tools: Sequence[Tool] | None = define(defaults).tools
         self._guidance = system_prompt
         if system_prompt is prompts.GUIDANCE and self._has_background:
-            self._guidance = system_prompt + wording.GUIDANCE
+            self._guidance = system_prompt + wording.guidance(on_servers)
         self._description = task_description or prompts.TASK_DESCRIPTION
         self._children = Children(self.registry)
         if not self.registry.names:
@@ -149,7 +156,7 @@ class SubAgentMiddleware(GuardMiddleware):
         repairs = any(guard._role == "repair" for guard in run.part(ActiveGuards).by_kind.values())
         stages = [LeadStage(run, self), UncollectedTasks(run)]
         if self._has_background:
-            stages.append(BackgroundStage(run))
+            stages.append(BackgroundStage(run, self))
         return stages if repairs else [*stages, RepairAfterCancelledTasks(run)]
 
     def _for_child(self, run: Run) -> None:

@@ -7,18 +7,19 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import httpx
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel.remote import RemoteException, RemoteGraph
 from langgraph.types import Command, Interrupt
 
+from deerflow_core._core.background import Await
 from deerflow_core._core.results import TASK_ID
 from deerflow_core._core.steps import Either, Steps, adrive, drive
+from deerflow_core._delegation.server_graph import NOT_FOUND, ServerGraph
 from deerflow_core._delegation.task import Delegation
 from deerflow_core._host.node import take_answers
-
-_NOT_FOUND = 404
 
 # Streams one run to its end, given its input, config and options, and returns its last state.
 Stream = Callable[[Any, RunnableConfig, dict[str, Any]], Steps[Any]]
@@ -35,9 +36,7 @@ class RemoteTask:
         self._task = task
         self._graph = graph
         chosen = (graph.config or {}).get("configurable", {}).get("thread_id")
-        self._thread = str(
-            chosen or uuid.uuid5(uuid.NAMESPACE_OID, f"deerflow-core:{task.info.id}")
-        )
+        self._thread = str(chosen or thread_for(task.info.id))
         self._config = config.copy()
         self._config["configurable"] = {**config["configurable"], "thread_id": self._thread}
         self._running: str | None = None
@@ -48,7 +47,22 @@ class RemoteTask:
     ) -> Steps[Any]:
         """Runs the task to its end. Its interrupts become ours, under the same ids."""
         self._loop = asyncio.get_running_loop() if asynchronous else None
-        options: dict[str, Any] = {
+        if not isinstance(server := self._graph, ServerGraph):
+            return (yield from self._follow(given, stream, observe, {}))
+        try:
+            yield Await(server.connect())
+            return (yield from self._follow(given, stream, observe, {"webhook": server.webhook}))
+        except (httpx.HTTPError, RemoteException) as error:
+            raise server.explained(error) from None
+
+    def _follow(
+        self,
+        given: Any,
+        stream: Stream,
+        observe: Callable[[Any], Steps[None]],
+        options: dict[str, Any],
+    ) -> Steps[Any]:
+        options |= {
             # A lead that dies leaves nothing running. Its successor goes on from the checkpoint.
             "on_disconnect": "cancel",
             "on_run_created": self._created,
@@ -60,7 +74,7 @@ class RemoteTask:
             if state["values"]:
                 yield from observe(state["values"])
                 given = None
-                if questions := _questions(state):
+                if questions := questions_in(state):
                     answers = take_answers(get_config(), [one.id for one in questions])
                     if not answers:
                         raise GraphInterrupt(questions)
@@ -70,7 +84,7 @@ class RemoteTask:
         values = yield from stream(given, self._config, options)
         self._running = None
         state = yield from self._state()
-        if questions := _questions(state):
+        if questions := questions_in(state):
             raise GraphInterrupt(questions)
         if state["next"]:
             raise RemoteException("The remote run was stopped before its end.")
@@ -95,7 +109,7 @@ class RemoteTask:
         try:
             yield self._request(lambda client: client.runs.cancel(self._thread, run))
         except Exception as error:
-            if _status(error) != _NOT_FOUND:  # It has ended by itself.
+            if _status(error) != NOT_FOUND:  # It has ended by itself.
                 logger.warning(
                     "Remote run %s could not be cancelled: %s", run, type(error).__name__
                 )
@@ -109,7 +123,7 @@ class RemoteTask:
         try:
             runs = yield self._request(lambda client: client.runs.list(self._thread))
         except Exception as error:
-            if _status(error) != _NOT_FOUND:
+            if _status(error) != NOT_FOUND:
                 raise
             return False
         return any(run["metadata"].get(TASK_ID) == self._task.info.id for run in runs)
@@ -121,7 +135,11 @@ class RemoteTask:
         return Either(lambda: send(self._graph.sync_client), lambda: send(self._graph.client))
 
 
-def _questions(state: Mapping[str, Any]) -> list[Interrupt]:
+def thread_for(task_id: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, f"deerflow-core:{task_id}"))
+
+
+def questions_in(state: Mapping[str, Any]) -> list[Interrupt]:
     # A step's finished tasks still list what they once asked.
     waiting = (task for task in state["tasks"] if not task.get("result"))
     return [Interrupt(**one) for task in waiting for one in task.get("interrupts") or ()]

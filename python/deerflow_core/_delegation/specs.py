@@ -1,9 +1,10 @@
-"""The three ways to describe a sub-agent, and the one form that they all become."""
+"""The ways to describe a sub-agent, and the one form that they all become."""
 
 import enum
 import inspect
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import takewhile
@@ -17,6 +18,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 from langgraph.pregel.remote import RemoteGraph
 
+from deerflow_core._delegation.server_graph import ServerGraph
 from deerflow_core._errors import ConfigError
 from deerflow_core._guards.permissions.middleware import (
     Permissions,
@@ -171,6 +173,8 @@ def define(spec: Spec) -> Definition:
         keys = _CONFIG.keys() - ({"permissions"} if _has_own_permissions(spec) else set())
         fields = _check(label, {key: values[key] for key in _CONFIG if key in keys}, _CONFIG)
         fields["skill_sources"] = None
+    elif "graph_id" in values:
+        fields = _on_server(label, values)
     elif "runnable" in values:
         if extra := [key for key in values if key in _DECLARED and key not in _COMPILED]:
             raise ConfigError(
@@ -178,14 +182,25 @@ def define(spec: Spec) -> Definition:
                 "runnable is built."
             )
         fields = _check(label, values, _COMPILED)
-        if fields.get("permissions") and isinstance(fields["runnable"], RemoteGraph):
-            raise ConfigError(f"{label}: permissions: cannot reach a server. Set them there.")
     else:
         fields = _check(label, values, _DECLARED)
+    if fields.get("permissions") and isinstance(fields.get("runnable"), RemoteGraph):
+        raise ConfigError(f"{label}: permissions: cannot reach a server. Set them there.")
     for key in ("name", "description"):
         if key not in fields:
             raise ConfigError(f"{label}: {key}: is required")
     return Definition(**fields)
+
+
+def _on_server(label: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a spec with `graph_id`."""
+    if extra := [key for key in values if key in _DECLARED and key not in _ON_SERVER]:
+        raise ConfigError(
+            f"{label}: {extra[0]}: has no effect beside `graph_id`. Set it in the server's graph."
+        )
+    fields = _check(label, values, _ON_SERVER)
+    server = {key: fields.pop(key) for key in _SERVER if key in fields}
+    return fields | {"runnable": ServerGraph(**server)}
 
 
 def _has_own_permissions(spec: SubAgentConfig) -> bool:
@@ -210,7 +225,10 @@ def _check(label: str, values: Mapping[str, Any], rules: _Rules) -> dict[str, An
     fields = {}
     for key, value in values.items():
         if key not in rules:
-            cause = _NOT_IMPLEMENTED.get(key) or f"unknown key. {suggest(key, rules)}"
+            cause = f"unknown key. {suggest(key, rules)}"
+            cause = (
+                "needs a `graph_id` beside it." if key in _SERVER and rules is _DECLARED else cause
+            )
             raise ConfigError(f"{label}: {key}: {cause}")
         target, check = rules[key]
         try:
@@ -319,9 +337,26 @@ def _folders(value: Any) -> tuple[Path, ...]:
     return tuple(Path(_expect(path, str | os.PathLike, "folders")) for path in paths)
 
 
-_NOT_IMPLEMENTED = {
-    "graph_id": "background sub-agents are not implemented. Pass a RemoteGraph as `runnable`.",
-}
+# These errors quote no value, since an address or a header may hold a key.
+def _url(value: Any) -> str:
+    if not re.fullmatch(r"https?://[^\s/]+(/\S*)?", _text(value), re.IGNORECASE):
+        raise ValueError("expected an address that starts with http:// or https://")
+    return _text(value)
+
+
+def _headers(value: Any) -> dict[str, str]:
+    for name, text in _expect(value, Mapping, "a dict of texts").items():
+        if not (_text(text).isascii() and text.isprintable() and text == text.strip()):
+            raise ValueError(f"{name}: expected one line of ASCII, with no space at either end")
+    return {_name(name): text for name, text in value.items()}
+
+
+def _strategy(value: Any) -> str:
+    if value not in ("interrupt", "enqueue"):
+        raise ValueError(f"expected 'interrupt' or 'enqueue', got {value!r}")
+    return str(value)
+
+
 _IDENTITY: _Rules = {"name": ("name", _name), "description": ("description", _text)}
 _LIMITS: _Rules = {
     "max_turns": ("max_turns", _optional(_count)),
@@ -350,6 +385,15 @@ _COMPILED: _Rules = {
         lambda value: _expect(value, Runnable, "a compiled graph or Runnable"),
     ),
 }
+_SERVER: _Rules = {
+    "graph_id": ("graph_id", _name),
+    "url": ("url", _optional(_url)),
+    "headers": ("headers", _optional(_headers)),
+    "webhook": ("webhook", _optional(_text)),
+    "update_strategy": ("update_strategy", _optional(_strategy, "interrupt")),
+    "notify_parent": (None, _optional(lambda value: _expect(value, bool, "True or False"))),
+}
+_ON_SERVER: _Rules = {**_IDENTITY, **_LIMITS, "mode": _COMPILED["mode"], **_SERVER}
 _DECLARED: _Rules = {
     **_COMPILED,
     "system_prompt": _CONFIG["system_prompt"],

@@ -7,6 +7,7 @@ from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.steps import Steps
 from deerflow_core._delegation import delegate, refusals, result, roster
 from deerflow_core._delegation.background.board import Board
+from deerflow_core._delegation.background.server.tasks import ServerTasks, is_on_server
 from deerflow_core._delegation.finished import Finished, deliver
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._host.threads import add_threads
@@ -44,5 +45,7 @@ def run_task(settings: Settings, call: ToolCall, arguments: dict[str, Any]) -> S
     call.notes += finished.notes
     if settings._has_background:
         yield from call.run.part(Board).remember(call, task, finished)
+        if is_on_server(agent):
+            call.run.part(ServerTasks).remember(call, task, finished)
         call.notes.append(f"[task_id: {task.info.id}]")
     return deliver(call, [finished], finished.message)

@@ -12,6 +12,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
+from langgraph.pregel.remote import RemoteGraph
 from pydantic import PydanticUserError
 
 _ARGUMENT_BYTES: WeakKeyDictionary[object, int] = WeakKeyDictionary()
@@ -36,6 +37,8 @@ def needs_loop(runnable: object) -> bool:
     """Whether a compiled child cannot run through its sync API."""
     if isinstance(runnable, RunnableLambda):
         return not hasattr(runnable, "func")
+    if isinstance(runnable, RemoteGraph):
+        return runnable.sync_client is None
     nodes = runnable.nodes.values() if isinstance(runnable, Pregel) else ()
     return any(
         any(map(is_async_only, node.bound.tools_by_name.values()))

@@ -3,7 +3,7 @@
 Each attempt at a task has a page in the task log, with a record of its start and one of its end.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,7 +38,7 @@ class End(NamedTuple):
 
 
 class Board(Part):
-    """The jobs of one invocation, and the ends that are known in it. Both are by attempt."""
+    """The `Tracker` of local tasks. It has one invocation's jobs and known ends, by attempt."""
 
     def __init__(self, run: Run) -> None:
         self.table = run.part(Table)
@@ -47,6 +47,7 @@ class Board(Part):
         self._ends: dict[str, End] = {}
         self._reviving = Once()
         self._invocation: Invocation | None = None
+        self._give_up: Callable[[Entry], Finished] | None = None
 
     def job(self, entry: Entry) -> Job | None:
         return self._running.get(entry.attempt_id)
@@ -70,7 +71,7 @@ class Board(Part):
 
     def close_abandoned(self, step: Step) -> None:
         """Closes the tasks of a run that was never resumed. The core has counted their usage."""
-        for entry in list(self.table.entries.values()):
+        for entry in self.table.local():
             if entry.is_open and entry.run_id != step.run.record.id:
                 self.table.put(entry._replace(status="cancelled"), step.writes)
 
@@ -79,7 +80,34 @@ class Board(Part):
         job = self.job(entry)
         return not entry.is_told and (job is None or bool(job.finished or job.obstacle))
 
-    def end(self, step: Step, entry: Entry) -> Steps[End | None]:
+    def is_stalled(self, entry: Entry) -> bool:
+        return False
+
+    def holds_up_answer(self, entry: Entry) -> bool:
+        return not entry.is_told
+
+    def details(self, entry: Entry) -> dict[str, Any]:
+        return {}
+
+    def told(self, entry: Entry) -> Entry:
+        return entry
+
+    def enqueue(self, settings: Settings, call: ToolCall, entry: Entry, text: str) -> Steps[bool]:
+        yield from ()
+        return False
+
+    def stop(self, settings: Settings, entry: Entry) -> Steps[None]:
+        if (job := self.job(entry)) is not None:
+            yield from job.cancel()
+
+    def end_with_run(
+        self, settings: Settings, call: ToolCall, give_up: Callable[[Entry], Finished]
+    ) -> None:
+        """Has the run's last step end the open tasks on servers too, each with `give_up`."""
+        self._open(settings, call)
+        self._give_up = give_up
+
+    def end(self, settings: Settings, call: ToolCall, entry: Entry) -> Steps[End | None]:
         """The end of the task's latest attempt, from memory or else from the task log."""
         key = entry.attempt_id
         if (job := self.job(entry)) is not None:
@@ -87,7 +115,7 @@ class Board(Part):
                 self._ends[key] = End(job.finished, _past(job.task, job.finished))
                 self._running.pop(key, None)
         elif key not in self._ends:
-            records = yield from _log(graph.checkpointer(step.config), step.run, key).read()
+            records = yield from log_of(graph.checkpointer(call.config), call.run, key).read()
             if record := records.get("end"):
                 self._ends[key] = End(Finished.from_record(record), Past(*record["past"]))
         return self._ends.get(key)
@@ -96,16 +124,16 @@ class Board(Part):
         """Lets the lead follow up on a task that a blocking call has run."""
         info, run = task.info, call.run
         self._ends[info.id] = End(finished, _past(task, finished))
-        yield from _keep(_log(graph.checkpointer(call.config), run, info.id), task, finished)
+        yield from _keep(log_of(graph.checkpointer(call.config), run, info.id), task, finished)
         place = (call.id, call.step_id or "", run.record.id, run.agent)
         entry = Entry(info.id, info.agent, info.id, *place, FINAL[finished.status], is_told=True)
         self.table.put(entry, call.writes)
 
     def start(
         self, settings: Settings, call: ToolCall, entry: Entry, start: Record, past: Past | None
-    ) -> Steps[None]:
+    ) -> Steps[str]:
         """Starts the attempt that `entry` names. `start` has its `description` and its `brief`."""
-        log = _log(self._open(settings, call).saver, call.run, entry.attempt_id)
+        log = log_of(self._open(settings, call).saver, call.run, entry.attempt_id)
         # A call that is run again after a crash finds what it had started.
         if delegate.is_resumed(call) and (records := (yield from log.read())):
             yield from self._go_on(settings, call, entry, records, {})
@@ -121,6 +149,7 @@ class Board(Part):
                 raise
             yield from self._run(call, task, log)
         self.table.put(entry, call.writes)
+        return entry.id
 
     def revive(self, settings: Settings, call: ToolCall, answers: Mapping[str, Any]) -> Steps[None]:
         """Takes up the tasks that an earlier invocation has left open.
@@ -133,13 +162,13 @@ class Board(Part):
         self, settings: Settings, call: ToolCall, entry: Entry, answers: Mapping[str, Any]
     ) -> Steps[None]:
         """Has a task that is waiting go on."""
-        log = _log(graph.checkpointer(call.config), call.run, entry.attempt_id)
+        log = log_of(graph.checkpointer(call.config), call.run, entry.attempt_id)
         yield from self._go_on(settings, call, entry, (yield from log.read()), answers)
 
     def _revive(
         self, settings: Settings, call: ToolCall, answers: Mapping[str, Any]
     ) -> Steps[None]:
-        for entry in list(self.table.entries.values()):
+        for entry in self.table.local():
             if entry.is_open and self.job(entry) is None and entry.attempt_id not in self._ends:
                 yield from self.answer(settings, call, entry, answers)
 
@@ -152,14 +181,14 @@ class Board(Part):
         answers: Mapping[str, Any],
     ) -> Steps[None]:
         if "end" in records:
-            yield from self.end(call, entry)
+            yield from self.end(settings, call, entry)
         elif (start := records.get("start")) is None:  # The checkpointer has pruned its page.
             self.table.put(entry._replace(status="cancelled"), call.writes)
         else:
             state = restored_input(start["state"], call.request.state, call.channels)
             past = Past(*start["past"])
             task = yield from self._task(settings, call, entry, start, state, past, answers)
-            log = _log(self._open(settings, call).saver, call.run, entry.attempt_id)
+            log = log_of(self._open(settings, call).saver, call.run, entry.attempt_id)
             yield from self._run(call, task, log)
 
     def _task(
@@ -225,6 +254,8 @@ class Board(Part):
         for entry in list(self.table.entries.values()):
             job = self.job(entry)
             finished = job.cancel_at_once() if job else self.finished(entry)
+            if entry.is_open and entry.server is not None and self._give_up:
+                finished = self._give_up(entry)
             if entry.is_open and finished is not None:
                 step.writes.add(finished.writes)
                 step.writes.extend(RECEIPTS, "lines", finished.receipts or ())
@@ -252,10 +283,10 @@ class Board(Part):
             )
         finally:
             self._running.clear()  # Each refers to the run, which refers to this part.
-            self._reviving = Once()
+            self._reviving, self._give_up = Once(), None
 
 
-def _log(saver: Saver | None, run: Run, attempt_id: str) -> TaskLog:
+def log_of(saver: Saver | None, run: Run, attempt_id: str) -> TaskLog:
     return TaskLog(saver, run.thread_id, attempt_id)
 
 

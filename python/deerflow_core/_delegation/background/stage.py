@@ -1,4 +1,4 @@
-"""Makes `wait_async_tasks` calls for a lead, so that it hears of each outcome and outlasts none.
+"""Makes `wait_async_tasks` calls for a lead, so that it hears of each outcome once.
 
 An outcome thus reaches the model as any tool's result does: redacted, stored if it is large, and
 with a receipt. A task's question pauses the run from the same call.
@@ -17,12 +17,16 @@ from deerflow_core._core.run import Run
 from deerflow_core._core.stage import Stage
 from deerflow_core._core.steps import Steps
 from deerflow_core._delegation.background.board import Board
+from deerflow_core._delegation.background.server.tasks import ServerTasks
 from deerflow_core._delegation.background.tools import Calls
+from deerflow_core._delegation.background.tracker import tracker
+from deerflow_core._delegation.settings import Settings
 from deerflow_core._host.windows import unchained
 
 
 class BackgroundStage(Stage):
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, settings: Settings) -> None:
+        self._settings = settings
         self._board, self._calls = run.part(Board), run.part(Calls)
         # The step in which we last made a call, and how many had run by then.
         self._asked: tuple[str | None, int] | None = None
@@ -32,14 +36,15 @@ class BackgroundStage(Stage):
             call.around = self._around
 
     def _around(self, call: ModelCall, ask_model: Steps[Any]) -> Steps[Any]:
-        board = self._board
-        board.close_abandoned(call)
-        entries = board.table.entries.values()
-        if (due := [e.id for e in entries if board.needs_a_call(e)]) and self._may_call(call):
+        run, entries = call.run, self._board.table.entries.values()
+        self._board.close_abandoned(call)
+        yield from run.part(ServerTasks).glance(self._settings, run)
+        due = [entry.id for entry in entries if tracker(run, entry).needs_a_call(entry)]
+        if due and self._may_call(call):
             reply = AIMessage("", id=str(uuid.uuid4()))
             return ModelResponse([self._with_call(call, reply, task_ids=due, timeout_seconds=0)])
         response = yield from ask_model
-        untold = [entry.id for entry in entries if not entry.is_told]
+        untold = [entry.id for entry in entries if tracker(run, entry).holds_up_answer(entry)]
         if not (untold and progress.ends_run(response) and self._may_call(call)):
             return response
         if not (replies := results.replies_of(response, call.messages)):

@@ -37,10 +37,15 @@ class Entry(NamedTuple):
     """It is "running" until the task's usage and receipts have been collected."""
     is_told: bool = False
     """Whether the lead has been told of its end."""
+    server: Record | None = None
+    """For a task on a server: its thread there, and how far that has been told and counted."""
 
     @property
     def is_open(self) -> bool:
         return self.status == "running"
+
+    def as_record(self) -> Record:
+        return {field: value for field, value in self._asdict().items() if value is not None}
 
 
 class Table(Part):
@@ -53,8 +58,19 @@ class Table(Part):
         self._load(run.saved.private)
 
     def recover(self, call: UnfinishedCall) -> None:
+        before = dict(self.entries)
         self._load(call.saved.private)
+        # The result of an abandoned call is dropped, and a server's task is still to be told.
+        for key, entry in before.items() if call.is_abandoned else ():
+            if entry.server is not None and (now := self.entries[key]) != entry:
+                server = (now.server or {}) | {"told_run": None}
+                self.entries[key] = now._replace(
+                    is_told=entry.is_told and now.is_told, server=server
+                )
         self._has_changed = True
+
+    def local(self) -> list[Entry]:
+        return [entry for entry in list(self.entries.values()) if entry.server is None]
 
     def find(self, task_id: str) -> Entry | None:
         """By its id, or by that of the call which started it."""
@@ -64,7 +80,7 @@ class Table(Part):
 
     def put(self, entry: Entry, writes: Writes) -> None:
         self.entries[entry.id], self._has_changed = entry, True
-        writes.include(PRIVATE, TASK_TABLE, {entry.id: entry._asdict()})
+        writes.include(PRIVATE, TASK_TABLE, {entry.id: entry.as_record()})
 
     def save(self, step: Step) -> None:
         if not self._has_changed:
@@ -75,7 +91,7 @@ class Table(Part):
                 del self.entries[entry.id]
         before = saved(step.channels, PRIVATE).get(TASK_TABLE, {})
         table = {key: entry for key, entry in before.items() if entry["lead"] != self._lead}
-        table |= {key: entry._asdict() for key, entry in self.entries.items()}
+        table |= {key: entry.as_record() for key, entry in self.entries.items()}
         if table != before:
             step.writes.record(PRIVATE).pop(f"+{TASK_TABLE}", None)
             step.writes.record(PRIVATE)[TASK_TABLE] = table

@@ -1,8 +1,10 @@
 """The calls with which a lead starts, follows and stops its background tasks."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
+from operator import or_
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -18,15 +20,22 @@ from deerflow_core._delegation import delegate, refusals, roster
 from deerflow_core._delegation.arguments import mistake_in, schema_of
 from deerflow_core._delegation.background import wording
 from deerflow_core._delegation.background.board import Board
+from deerflow_core._delegation.background.server.tasks import ServerTasks, is_on_server
 from deerflow_core._delegation.background.table import FINAL, Entry
+from deerflow_core._delegation.background.tracker import Tracker, tracker
+from deerflow_core._delegation.condition import Condition
 from deerflow_core._delegation.finished import Finished, deliver
+from deerflow_core._delegation.server_graph import ServerError
 from deerflow_core._delegation.settings import Settings
+from deerflow_core._delegation.specs import Definition
 from deerflow_core._delegation.supervise import RunStoppedError
 from deerflow_core._delegation.task import Past
 from deerflow_core._delegation.tool import DelegationTool
 from deerflow_core._errors import ConfigError
 from deerflow_core._host.detached import next_namespace
 from deerflow_core._host.node import answers_to_last_pause
+
+_NOT_UPDATED = "Failed to update async subagent"
 
 
 class Calls(Part):
@@ -55,6 +64,7 @@ class _Call:
         self._settings = settings
         self._call = call
         self._board = call.run.part(Board)
+        self._servers = call.run.part(ServerTasks)
         self._table = self._board.table
         self._shared = call.run.part(Calls)
         self._collected: list[Finished] = []
@@ -80,41 +90,61 @@ class _Call:
         return deliver(call, self._collected, message)
 
     def start(self, description: str, subagent_type: str) -> Steps[str]:
-        self._admit(subagent_type)
+        agent = self._admit(subagent_type)
         brief = self._settings.brief(subagent_type, description, self._call.request)
-        task_id = yield from self._start(None, subagent_type, description, brief, None)
+        entry = self._attempt(subagent_type)._replace(server={} if is_on_server(agent) else None)
+        with _failing_as(f"Failed to launch async subagent '{subagent_type}'"):
+            task_id = yield from self._start(entry, description, brief, None)
         return f"Launched async subagent. task_id: {task_id}"
 
     def check(self, task_id: str) -> Steps[str]:
-        return wording.as_json((yield from self._tell(self._entry(task_id))))
+        with _failing_as("Failed to get run status"):
+            yield from self._look_up(entry := self._entry(task_id))
+        return wording.as_json((yield from self._tell(entry)))
 
     def update(self, task_id: str, message: str) -> Steps[str]:
-        entry, call = self._entry(task_id), self._call
+        entry, settings, call = self._entry(task_id), self._settings, self._call
         updated = self._shared.updated.get(call.request.runtime, dict)
         if updated.setdefault(entry.id, call.id) != call.id:
             raise _NotDoneError("Not sent: a task takes one message a reply. Send this one later.")
         self._admit(entry.agent)
-        is_news = self._board.has_news(entry)
-        yield from self._stop(entry)
-        if (end := (yield from self._board.end(call, entry))) is None:
+        tasks = self._tracker(entry)
+        with _failing_as(_NOT_UPDATED):
+            yield from self._look_up(entry)
+            if (yield from tasks.enqueue(settings, call, entry, message)):
+                return f"Queued follow-up behind the task's current work. task_id: {entry.id}"
+            had_ended, was_asking = tasks.has_news(entry), "interrupts" in tasks.details(entry)
+            yield from tasks.stop(settings, entry)
+        end = yield from tasks.end(settings, call, entry)
+        if end is None and entry.server is None:
             raise _NotDoneError(
-                "Failed to update async subagent: its conversation is not stored. Start a new task."
+                f"{_NOT_UPDATED}: its conversation is not stored. Start a new task."
             )
         outcome = yield from self._tell(entry)
-        yield from self._start(entry.id, entry.agent, message, message, end.past)
-        news = f"\nIt had ended before this message: {wording.as_json(outcome)}" * is_news
+        news = ""
+        if was_asking:
+            news = "\nIt was waiting for a person, and that request is dropped."
+        elif had_ended or (not entry.is_told and outcome["status"] != "cancelled"):
+            news = f"\nIt had ended before this message: {wording.as_json(outcome)}"
+        server = self._table.entries[entry.id].server
+        attempt = self._attempt(entry.agent)._replace(id=entry.id, server=server)
+        with _failing_as(_NOT_UPDATED, news or "\nIts earlier work is stopped." * entry.is_open):
+            yield from self._start(attempt, message, message, end.past if end else Past())
         return f"Updated async subagent. task_id: {entry.id}{news}"
 
     def cancel(self, task_id: str) -> Steps[str]:
-        yield from self._stop(entry := self._entry(task_id))
+        entry = self._entry(task_id)
+        with _failing_as("Failed to cancel run"):
+            yield from self._tracker(entry).stop(self._settings, entry)
         outcome = yield from self._tell(entry)
         if outcome["status"] == "cancelled":
             return f"Cancelled async subagent task: {entry.id}"
         return f"Not cancelled, since it had already ended: {wording.as_json(outcome)}"
 
     def list_all(self, status_filter: str = "all") -> Steps[str]:
-        yield from ()
-        tasks = [(entry, self._board.status(entry)) for entry in list(self._table.entries.values())]
+        entries = list(self._table.entries.values())
+        yield from self._servers.look_up(self._settings, self._call.run, entries)
+        tasks = [(entry, self._tracker(entry).status(entry)) for entry in entries]
         return wording.listing([task for task in tasks if status_filter in ("all", task[1])])
 
     def wait(
@@ -123,27 +153,42 @@ class _Call:
         until: str = "all",
         timeout_seconds: float | None = None,
     ) -> Steps[str]:
-        board, entries = self._board, self._table.entries
+        entries, run = self._table.entries, self._call.run
         ids = list(dict.fromkeys(self._entry(one).id for one in task_ids or ()))
         ids = ids or [entry.id for entry in list(entries.values()) if not entry.is_told]
-        enough = any if until == "any" and ids else all
 
         def is_over() -> bool:
-            has_ended = (board.status(entries[one]) in FINAL.values() for one in ids)
-            return enough(has_ended) or bool(self._held()) or bool(jobs and jobs.is_stopped)
+            tasks = [(entries[one], self._tracker(entries[one])) for one in ids]
+            ended = [of.has_news(e) or of.status(e) in FINAL.values() for e, of in tasks]
+            # Only a wait that has a limit of its own is kept up for a task that may never end.
+            stalled = (timeout_seconds is None and of.is_stalled(e) for e, of in tasks)
+            is_enough = all(map(or_, ended, stalled)) or (until == "any" and any(ended))
+            return is_enough or bool(self._held()) or bool(jobs and jobs.is_stopped)
 
-        while (jobs := board.jobs) is not None:
-            yield from jobs.changed.wait_until(is_over, timeout_seconds)
-            if jobs.is_stopped and any(entries[one].is_open for one in ids):
+        while True:
+            jobs = self._board.jobs if any(e.is_open for e in self._table.local()) else None
+            changed = jobs.changed if jobs else Condition()
+            yield from self._servers.wait(
+                self._settings, run, ids, changed, is_over, timeout_seconds
+            )
+            if jobs and jobs.is_stopped and any(entries[one].is_open for one in ids):
                 raise RunStoppedError
             if not (yield from self._ask_or_answer()):
                 break
         # Whatever else has ended meanwhile would otherwise take another call.
-        ids += [e.id for e in list(entries.values()) if e.id not in ids and board.has_news(e)]
+        others = (entry for entry in list(entries.values()) if entry.id not in ids)
+        ids += [entry.id for entry in others if self._tracker(entry).has_news(entry)]
         told = []
         for task_id in ids:
             told.append((yield from self._tell(entries[task_id])))
         return wording.as_json({"tasks": told})
+
+    def _tracker(self, entry: Entry) -> Tracker:
+        return tracker(self._call.run, entry)
+
+    def _look_up(self, entry: Entry) -> Steps[None]:
+        if failures := (yield from self._servers.look_up(self._settings, self._call.run, [entry])):
+            raise failures[0]
 
     def _held(self) -> list[Entry]:
         """The tasks that cannot go on by themselves."""
@@ -171,7 +216,7 @@ class _Call:
             raise _NotDoneError(f"No tracked task found for task_id: {task_id[:200]!r}")
         return entry
 
-    def _admit(self, name: str) -> None:
+    def _admit(self, name: str) -> Definition:
         agents = roster.agents(self._settings, self._call)
         if name not in agents:
             known = ", ".join(f"`{one}`" for one in agents)
@@ -179,15 +224,14 @@ class _Call:
                 f"Unknown async subagent type `{name:.200}`. Available types: {known}"
             )
         elif (found := refusals.of_agent(self._settings, self._call, agents, name)) is None:
-            return
+            return agents[name]
         else:
             refusal = found
         refusals.report(self._call, refusal)
         raise _NotDoneError(refusal.text)
 
-    def _start(
-        self, task_id: str | None, agent: str, description: str, brief: str, past: Past | None
-    ) -> Steps[str]:
+    def _attempt(self, agent: str) -> Entry:
+        """The entry of a task that this call is to start."""
         call, run = self._call, self._call.run
         if RUN not in call.channels:
             raise ConfigError(
@@ -196,32 +240,41 @@ class _Call:
             )
         attempt_id = delegate.new_task_id(call, call.id)
         place = (call.id, next_namespace(call.config), run.record.id, run.agent)
-        entry = Entry(task_id or attempt_id, agent, attempt_id, *place)
-        start = {"description": description, "brief": brief}
-        yield from self._board.start(self._settings, call, entry, start, past)
-        return entry.id
+        return Entry(attempt_id, agent, attempt_id, *place)
 
-    def _stop(self, entry: Entry) -> Steps[None]:
-        if (job := self._board.job(entry)) is not None:
-            yield from job.cancel()
+    def _start(self, entry: Entry, description: str, brief: str, past: Past | None) -> Steps[str]:
+        start = {"description": description, "brief": brief}
+        return self._tracker(entry).start(self._settings, self._call, entry, start, past)
 
     def _tell(self, entry: Entry) -> Steps[dict[str, Any]]:
         """Describes a task. The first call to do so after its end collects it."""
-        end = yield from self._board.end(self._call, entry)
-        if end is None and entry.is_open:
-            status = self._board.status(entry)
-            # If it has ended just now, the next call collects it.
-            return wording.described(entry, "running" if status in FINAL.values() else status, None)
+        tasks = self._tracker(entry)
+        end = yield from tasks.end(self._settings, self._call, entry)
         finished = end.finished if end else None
-        status = FINAL[finished.status] if finished else entry.status
+        status = FINAL[finished.status] if finished else tasks.status(entry)
+        has_ended = finished is not None or not entry.is_open
+        if not has_ended and status in FINAL.values():
+            status = "running"  # It has ended just now, and the next call collects it.
         with self._shared.lock:
             latest = self._table.entries[entry.id]
             if latest.attempt_id == entry.attempt_id and not latest.is_told:
-                self._table.put(latest._replace(status=status, is_told=True), self._call.writes)
+                told = tasks.told(latest)
+                told = told._replace(status=status, is_told=True) if has_ended else told
+                if told != latest:
+                    self._table.put(told, self._call.writes)
                 self._collected += [finished] if finished and latest.is_open else []
         if finished and finished.message.artifact is not None:
             self._artifacts[entry.id] = finished.message.artifact
-        return wording.described(entry, status, finished)
+        return wording.described(entry, status, finished) | tasks.details(entry)
+
+
+@contextmanager
+def _failing_as(opening: str, ending: str = "") -> Iterator[None]:
+    """Tells the model of a server's failure. The openings are Deep Agents'."""
+    try:
+        yield
+    except ServerError as error:
+        raise _NotDoneError(f"{opening}: {error}{ending}") from None
 
 
 _METHODS: dict[str, Callable[..., Steps[str]]] = {

@@ -1,6 +1,7 @@
 """What a lead is told about its background tasks. The replies have Deep Agents' shapes."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from deerflow_core._core import own_tool, results
@@ -8,13 +9,16 @@ from deerflow_core._delegation.background.table import Entry, Status
 from deerflow_core._delegation.finished import Finished
 from deerflow_core._guards.receipts.stage import caveat
 
-GUIDANCE = """
+_GUIDANCE = """
 
 ## Background tasks
 `start_async_task` starts a sub-agent and returns at once, so that you can work meanwhile. \
 When an outcome is there, a `wait_async_tasks` call is made for you, so never poll. \
 When you have nothing else to do, call `wait_async_tasks` yourself. Cancel a task whose \
 result you no longer need."""
+_OF_SERVERS = """ Background tasks of {names} run on a server, and go on after your answer. \
+Do not wait for those if the user can do without the result for now: you are told it in a later \
+turn."""
 
 FILTERS = ["running", "pending", "waiting", "success", "error", "timeout", "cancelled", "all"]
 _ID = {"type": "string", "description": "The task's id, exactly as you were given it"}
@@ -75,8 +79,17 @@ _NOTES = {
     "pending": "It is waiting for its turn to run.",
     "waiting": "It is waiting for a person to answer.",
 }
+WAITING_ON_SERVER = (
+    "It is waiting for a person, who answers on the task's own thread. You cannot answer for them."
+)
+MAY_HAVE_STARTED = "It may have started all the same, and you will be told. task_id: "
 _LOST = "Its result is no longer stored."
 _STOPPED = "It was stopped, since the run that started it had ended."
+
+
+def guidance(agents_on_servers: Sequence[str]) -> str:
+    names = ", ".join(f"`{name}`" for name in agents_on_servers)
+    return _GUIDANCE + (_OF_SERVERS.format(names=names) if names else "")
 
 
 def described(entry: Entry, status: Status, finished: Finished | None) -> dict[str, Any]:
