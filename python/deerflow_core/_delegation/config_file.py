@@ -51,8 +51,8 @@ def read_layers(subagents: Section) -> Layers:
     agents = subagents.section("agents")
     for name in agents:
         agent = agents.section(name)
-        values = _given(model=agent.text("model", None), skills=agent.texts("skills", None))
-        values |= _given(permissions=read_option(agent, "permissions"))
+        values = given(model=agent.text("model", None), skills=agent.texts("skills", None))
+        values |= given(permissions=read_option(agent, "permissions"))
         layers.agents[name] = check_override(name, values | _limits(agent)) | _budget(agent)
         agent.finish()
     return layers
@@ -136,12 +136,13 @@ def budget_thresholds(section: Section) -> tuple[float, float]:
     return warn, stop
 
 
-def _given(**values: Any) -> dict[str, Any]:
+def given(**values: Any) -> dict[str, Any]:
+    """The values that are not `None`."""
     return {key: value for key, value in values.items() if value is not None}
 
 
 def _limits(section: Section) -> dict[str, Any]:
-    return _given(
+    return given(
         max_turns=section.integer("max_turns", None, minimum=1),
         timeout_seconds=section.number("timeout_seconds", None, minimum=0.001),
     )

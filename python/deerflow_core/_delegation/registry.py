@@ -12,6 +12,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from deerflow_core._delegation import config_file
+from deerflow_core._delegation.agent_files.folders import agent_folders, read_folder, skills_beside
 from deerflow_core._delegation.builtin import BASH, GENERAL_PURPOSE
 from deerflow_core._delegation.skills import READ_SKILL, Skill, discover, present
 from deerflow_core._delegation.specs import (
@@ -83,6 +84,8 @@ class SubAgentRegistry:
         self._library = discover(Path(folder) for folder in skills_path or ())
         self._disabled_skills: frozenset[str] = frozenset()
         self._config: Section | None = None
+        # The file of each agent that has one.
+        self._files: dict[str, Path] = {}
         self._layers = config_file.Layers()
         self._overrides = {
             name: check_override(name, values) for name, values in (overrides or {}).items()
@@ -107,6 +110,36 @@ class SubAgentRegistry:
         `specs` and `options` are those of the constructor. Options win over the file.
         """
         return cls._from_section(load(path), specs, **options)
+
+    @classmethod
+    def from_directory(
+        cls, path: Folder | Iterable[Folder], specs: Iterable[Spec] = (), **options: Any
+    ) -> Self:
+        """Loads Markdown agent files, as Claude Code and Deep Agents' CLI write them.
+
+        `path` is a folder such as `.claude/agents`, or several, of which a later one wins a name.
+        `specs` and `options` are those of the constructor.
+
+        Raises:
+            ConfigError: A file is malformed, or restricts its agent in a way that we cannot honour.
+        """
+        paths = [path] if isinstance(path, str | os.PathLike) else path
+        folders = [folder for one in paths for folder in agent_folders(Path(one))]
+        options.setdefault("skills_path", skills_beside(folders))
+        # Overrides may name the files' agents, so they wait until those are in.
+        overrides = options.pop("overrides", None) or {}
+        self = cls(specs, **options)
+        self._overrides = {name: check_override(name, overrides[name]) for name in overrides}
+        for source in list(self._sources.values()):
+            self._add(source)
+        agents = {}
+        for folder in folders:
+            agents |= read_folder(folder, self._models)
+        for name, (source, file) in agents.items():
+            self._files[name] = file
+            self._register(source)
+        self._check_names(self._overrides, "overrides")
+        return self
 
     @classmethod
     def _from_section(cls, root: Section, specs: Iterable[Spec] = (), **options: Any) -> Self:
@@ -146,7 +179,9 @@ class SubAgentRegistry:
 
     def register(self, spec: Spec) -> None:
         """Adds an agent. Do so before the registry is given to a middleware."""
-        source = define(spec)
+        self._register(define(spec))
+
+    def _register(self, source: Definition) -> None:
         if self._sources.get(source.name) not in (None, _BUILT_INS.get(source.name)):
             raise ConfigError(f"{self._locate(source.name)}: the name is used twice")
         self._add(source)
@@ -157,13 +192,17 @@ class SubAgentRegistry:
             raise ConfigError(f"there is no sub-agent {name!r}. {suggest(name, self.names)}")
         agent = self._layered[name]
         tools = agent.allowed_tools if agent.tools is None else map(tool_name, agent.tools)
+        denied = list(agent.disallowed_tools)
+        if lists := agent.tool_lists:
+            tools = None if lists.allowed is None else map(str, lists.allowed)
+            denied = [*map(str, lists.denied), *denied]
         limits = {key: getattr(agent, key) for key in ("max_turns", "timeout_seconds")}
         return SubAgentConfig(
             name,
             agent.description,
             agent.system_prompt,
             tools=None if tools is None else list(tools),
-            disallowed_tools=list(agent.disallowed_tools),
+            disallowed_tools=denied,
             skills=[skill.name for skill in self._skills[name]],
             model="inherit" if agent.model is None else agent.model,
             token_limit=agent.token_limit,
@@ -198,9 +237,7 @@ class SubAgentRegistry:
         own = map(tool_name, definition.tools or ())
         no_reader = READ_SKILL in (*definition.disallowed_tools, *own)
         skills = self._skills[definition.name]
-        if no_reader:
-            skills = [replace(skill, has_files=False) for skill in skills]
-        text, tools = present(skills, inline=self._inline or no_reader)
+        text, tools = present(skills, inline=self._inline or no_reader, may_read=not no_reader)
         return "\n\n".join(filter(None, (definition.system_prompt, text))), tools
 
     def _add(self, source: Definition) -> None:
@@ -250,6 +287,8 @@ class SubAgentRegistry:
 
     def _locate(self, name: str, key: str = "") -> str:
         """Where an agent's setting was made, for an error."""
+        if name in self._files and key not in self._overrides.get(name, ()):
+            return f"{self._files[name]}: {key or 'name'}"
         if self._config is not None and name not in self._overrides:
             for group in ("agents", "custom_agents"):
                 agents = self._config.section("subagents").section(group)

@@ -16,6 +16,9 @@ from deerflow_core._support.yaml_file import parse, read_text, suggest
 READ_SKILL = "read_skill"
 _MANIFEST = "SKILL.md"
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
+# How skills that were written for other products refer to their own folder.
+_FOLDER_VARIABLE = re.compile(r"\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b|\{baseDir\}")
+_DOCUMENTS = (".md", ".txt")
 _MAX_FOLDERS = 20_000
 _MAX_LISTED = 200
 # DeerFlow's groups. A later one wins a name, so that `custom` can replace `public`.
@@ -29,6 +32,12 @@ class Skill:
     body: str
     folder: Path
     has_files: bool
+    has_scripts: bool
+    """Whether it has a file that is no document, and so may be there to be run."""
+
+    def whereabouts(self) -> str:
+        """The path is not escaped, since the model is to copy it into commands."""
+        return f"This skill's folder, where its relative paths start: {self.folder}"
 
 
 def discover(sources: Iterable[Path]) -> dict[str, Skill]:
@@ -38,9 +47,11 @@ def discover(sources: Iterable[Path]) -> dict[str, Skill]:
         root = source.expanduser()
         if not root.is_dir():
             raise ConfigError(f"there is no skills folder at {root.absolute()}")
-        for folder, entries in _skill_folders(root):
+        for folder, entries in walk(root):
+            if not is_skill(entries):
+                continue
             try:
-                skill = _read(folder, entries)
+                skill = _read(folder.resolve(), entries)
             except ConfigError as error:
                 warnings.warn(f"Skipped a skill. {error}", stacklevel=2)
             else:
@@ -52,25 +63,30 @@ def _visible(folder: Path) -> list[str]:
     return sorted(name for name in os.listdir(folder) if not name.startswith("."))
 
 
-def _skill_folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
+def is_skill(entries: Iterable[str]) -> bool:
+    """Whether a folder with these entries is a skill."""
+    return any(name.lower() == _MANIFEST.lower() for name in entries)
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each visible folder once, with its entries. It follows links, and does not enter a skill."""
     pending, seen = [root], set()
     while pending:
-        folder = pending.pop().resolve()
-        if folder in seen:
+        folder = pending.pop()
+        if (real := folder.resolve()) in seen:
             continue
-        seen.add(folder)
+        seen.add(real)
         if len(seen) > _MAX_FOLDERS:
-            raise ConfigError(f"{root} has over {_MAX_FOLDERS:,} folders to search for skills")
+            raise ConfigError(f"{root} has over {_MAX_FOLDERS:,} folders to search")
         try:
             entries = _visible(folder)
         except OSError as error:
-            warnings.warn(f"Skipped the skills in {folder}: {error.strerror}", stacklevel=2)
+            warnings.warn(f"Skipped the folder {folder}: {error.strerror}", stacklevel=2)
             continue
-        if any(name.lower() == _MANIFEST.lower() for name in entries):
-            yield folder, entries
-            continue
-        entries.sort(key=lambda name: _GROUPS.get(name, len(_GROUPS)))
-        pending += [folder / name for name in reversed(entries) if os.path.isdir(folder / name)]
+        yield folder, entries
+        if not is_skill(entries):
+            entries.sort(key=lambda name: _GROUPS.get(name, len(_GROUPS)))
+            pending += [folder / name for name in reversed(entries) if os.path.isdir(folder / name)]
 
 
 def _read(folder: Path, entries: list[str]) -> Skill:
@@ -82,20 +98,27 @@ def _read(folder: Path, entries: list[str]) -> Skill:
     return Skill(
         name=header.required_text("name").strip(),
         description=" ".join(header.required_text("description").split()),
-        body=parts[2].strip("\n").rstrip(),
+        body=_FOLDER_VARIABLE.sub(lambda _: str(folder), parts[2].strip("\n").rstrip()),
         folder=folder,
         has_files=len(entries) > 1,
+        has_scripts=any(
+            not name.startswith(".") and not name.lower().endswith(_DOCUMENTS)
+            for _, _, names in os.walk(folder)
+            for name in names
+        ),
     )
 
 
-def present(skills: Sequence[Skill], *, inline: bool) -> tuple[str, list[BaseTool]]:
+def present(skills: Sequence[Skill], *, inline: bool, may_read: bool) -> tuple[str, list[BaseTool]]:
     """The part of a system prompt that gives these skills, and the tools that it mentions."""
     if not skills:
         return "", []
     if inline:
         lines = ["Follow these skills where they fit your task."]
-        lines += [f'<skill name="{escape(s.name)}">\n{s.body}\n</skill>' for s in skills]
-        if not any(skill.has_files for skill in skills):
+        for skill in skills:
+            where = f"{skill.whereabouts()}\n\n" if skill.has_files else ""
+            lines.append(f'<skill name="{escape(skill.name)}">\n{where}{skill.body}\n</skill>')
+        if not (may_read and any(skill.has_files for skill in skills)):
             return "\n\n".join(lines), []
         lines.append(f"Open any file that a skill refers to with `{READ_SKILL}`.")
         return "\n\n".join(lines), [_reader(skills)]
@@ -105,7 +128,8 @@ def present(skills: Sequence[Skill], *, inline: bool) -> tuple[str, list[BaseToo
         "<available_skills>",
         *(
             f"<skill><name>{escape(s.name, quote=False)}</name>"
-            f"<description>{escape(s.description, quote=False)}</description></skill>"
+            f"<description>{escape(s.description, quote=False)}</description>"
+            + (f"<folder>{s.folder}</folder></skill>" if s.has_files else "</skill>")
             for s in skills
         ),
         "</available_skills>",
@@ -132,7 +156,8 @@ def _reader(skills: Sequence[Skill]) -> BaseTool:
 
 def _open(skill: Skill, path: str) -> str:
     if path == _MANIFEST:
-        return skill.body or skill.description
+        text = skill.body or skill.description
+        return f"{skill.whereabouts()}\n\n{text}" if skill.has_scripts else text
     missing = ToolException(f"The skill {skill.name!r} has no file {path!r}. Use '.' to list them.")
     try:
         # Links are resolved first, so that none leads out of the folder.

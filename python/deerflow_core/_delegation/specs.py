@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Final, Literal, NotRequired, TypeAlias, TypedDict
+from typing import Any, Final, Literal, NotRequired, Protocol, TypeAlias, TypedDict
 
 from langchain.agents.middleware import AgentMiddleware, InterruptOnConfig
 from langchain_core.language_models import BaseChatModel
@@ -112,6 +112,18 @@ class SubAgentConfig:
 Spec: TypeAlias = SubAgentConfig | Mapping[str, object]
 
 
+class ToolPicker(Protocol):
+    """Picks from the parent's tools by lists that are written in another product's terms."""
+
+    @property
+    def allowed(self) -> Sequence[object] | None: ...
+
+    @property
+    def denied(self) -> Sequence[object]: ...
+
+    def __call__(self, tools: Sequence[Tool]) -> list[Tool]: ...
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Definition:
     """A checked spec. It hashes by identity, so it can key a cache."""
@@ -123,6 +135,8 @@ class Definition:
     tools: tuple[Tool, ...] | None = None
     allowed_tools: tuple[str, ...] | None = None
     disallowed_tools: tuple[str, ...] = ()
+    # An agent file's lists, which pick among the tools that the two fields above leave.
+    tool_lists: ToolPicker | None = None
     model: BaseChatModel | str | None = None
     middleware: tuple[AgentMiddleware[Any, Any, Any], ...] = ()
     interrupt_on: dict[str, bool | InterruptOnConfig] | None = None
@@ -143,6 +157,8 @@ class Definition:
         """Its own tools if it has any, else those of the parent's that it may use."""
         if self.tools is not None:
             return list(self.tools)
+        if self.tool_lists is not None:
+            inherited = self.tool_lists(list(inherited))
         return [
             tool
             for tool in inherited

@@ -22,7 +22,7 @@ def _tools(use: PathUse, alias: str, names: str) -> dict[str, FileTool]:
     return dict.fromkeys(names.split(), FileTool(use, alias))
 
 
-_FILE_TOOLS = {
+FILE_TOOLS = {
     **_tools("read", "Read", "Read NotebookRead read_file view_image present_files get_file_info"),
     **_tools("read", "Read", "read read_text_file read_media_file read_multiple_files view_file"),
     **_tools("read", "LS", "LS ls list_directory list_dir directory_tree"),
@@ -37,7 +37,7 @@ _FILE_TOOLS = {
     **_tools("move", "Edit", "move_file"),
 }
 # Anthropic's tools, which do what their `command` says.
-_EDITORS = ("str_replace_based_edit_tool", "str_replace_editor", "text_editor", "memory")
+EDITORS = ("str_replace_based_edit_tool", "str_replace_editor", "text_editor", "memory")
 _EDITOR_COMMANDS = {
     **_tools("read", "Read", "view"),
     **_tools("write", "Write", "create"),
@@ -66,9 +66,9 @@ ALIASES = {"web_search": "WebSearch", "write_todos": "TodoWrite", "read_skill": 
 
 
 def file_tool(name: str, arguments: Mapping[str, Any]) -> FileTool | None:
-    if name in _EDITORS:
+    if name in EDITORS:
         return _EDITOR_COMMANDS.get(str(arguments.get("command")), FileTool("edit", "Edit"))
-    return _FILE_TOOLS.get(name)
+    return FILE_TOOLS.get(name)
 
 
 class Root(NamedTuple):

@@ -88,8 +88,8 @@ def load(path: str | os.PathLike[str]) -> "Section":
     return parse(read_text(file), file)
 
 
-def parse(text: str, file: Path) -> "Section":
-    """The top level of YAML text that came from `file`."""
+def parse(text: str, file: Path, *, reads_variables: bool = True) -> "Section":
+    """The top level of YAML text that came from `file`. `Section` describes the variables."""
     try:
         documents = _Builder(yaml.parse(text, Loader=_LOADER), file).documents()
     except yaml.MarkedYAMLError as error:
@@ -104,7 +104,7 @@ def parse(text: str, file: Path) -> "Section":
     root = documents[0] if documents else {}
     if not isinstance(root, dict):
         raise ConfigError(f"{file}: expected `key: value` lines at the top level")
-    return Section(root, file)
+    return Section(root, file, "", reads_variables)
 
 
 class _Builder:
@@ -192,8 +192,11 @@ class Section:
     call `finish` to refuse any others.
     """
 
-    def __init__(self, values: dict[str, Any], file: Path, where: str = "") -> None:
+    def __init__(
+        self, values: dict[str, Any], file: Path, where: str = "", reads_variables: bool = True
+    ) -> None:
         self.file = file
+        self._reads_variables = reads_variables
         self._values = values
         self._where = where
         self._asked: dict[str, None] = {}
@@ -291,7 +294,7 @@ class Section:
         value = self._get(key)
         if value is not None and value != [] and not isinstance(value, dict):
             raise self._expected(key, "a section of `key: value` lines")
-        return Section(value or {}, self.file, self._dotted(key))
+        return Section(value or {}, self.file, self._dotted(key), self._reads_variables)
 
     def sections(self, key: str) -> list["Section"]:
         """A list of sub-sections."""
@@ -320,7 +323,7 @@ class Section:
         value = self._values.get(key)
         if isinstance(value, _Fault):
             raise self.error(key, value.cause)
-        if isinstance(value, str) and (variable := _VARIABLE.fullmatch(value)):
+        if self._reads_variables and isinstance(value, str) and (variable := _VARIABLE.fullmatch(value)):
             if variable[1] not in os.environ:
                 raise self.error(key, f"the environment variable {variable[1]} is not set")
             return os.environ[variable[1]]
@@ -331,7 +334,7 @@ class Section:
         if value is not None and not isinstance(value, list):
             raise self._expected(key, "a list")
         items = {f"[{index}]": item for index, item in enumerate(value or ())}
-        return Section(items, self.file, self._dotted(key))
+        return Section(items, self.file, self._dotted(key), self._reads_variables)
 
     def _scalar(self, key: str, kind: str) -> str | None:
         value = self._get(key)
