@@ -200,7 +200,7 @@ def test_the_wording_can_be_replaced(run):
 
     schema = task_schema(lead.requests[0])
     assert schema["description"].startswith("Use {one} of:\n- general-purpose")
-    assert schema["parameters"]["required"] == ["description", "prompt", "subagent_type"]
+    assert schema["parameters"]["required"] == ["prompt", "subagent_type"]
     assert [m.type for m in lead.requests[0].messages] == ["human"]
 
 

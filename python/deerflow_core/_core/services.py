@@ -26,6 +26,10 @@ class Redaction:
     def redact(self, text: str) -> str:
         return text
 
+    def restore(self, text: str) -> str:
+        """The real values, for a check of our own. No model or tool may be given the result."""
+        return text
+
     def redact_for_log(self, text: str) -> str:
         """The same for a log or a report, where a blocked value must not end the run."""
         try:

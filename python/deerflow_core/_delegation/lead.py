@@ -14,6 +14,7 @@ from deerflow_core._core.run import Run
 from deerflow_core._core.stage import Stage, StageFactory
 from deerflow_core._core.state import PRIVATE, saved
 from deerflow_core._delegation import merging
+from deerflow_core._delegation.acceptance.criteria import criteria_in, with_criteria
 from deerflow_core._delegation.approvals import check_approvals
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Tool
@@ -108,6 +109,9 @@ class LeadStage(Stage):
         wanted, host = call.args.get("subagent_type"), self._team.host_tool
         if isinstance(host, BaseTool) and any(wanted == name for name, _ in self._hosted()):
             brief = call.args.get("prompt") or call.args.get("description")
+            if brief and (criteria := criteria_in(call.args.get("acceptance_criteria"))):
+                brief = with_criteria(brief, criteria)
+                call.notes.append("[UNVERIFIED] No criteria can be checked for this sub-agent.")
             call.request = call.request.override(tool=host)
             call.args = {"description": brief, "subagent_type": wanted}
 

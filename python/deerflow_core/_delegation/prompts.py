@@ -23,15 +23,39 @@ Sub-agents:
 _TYPE = {"type": "string", "description": "The sub-agent's name"}
 _BRIEF = {"type": "string", "description": "The whole brief"}
 _LABEL = {"type": "string", "description": "A label of a few words, for display"}
-ARGUMENTS = {
-    "deepagents": {"description": _BRIEF, "subagent_type": _TYPE},
-    "deerflow": {"description": _LABEL, "prompt": _BRIEF, "subagent_type": _TYPE},
+_CRITERIA = {
+    "type": "array",
+    "items": {"type": "string"},
+    "description": (
+        "Up to 20 conditions that the work must meet. These forms are checked in code: "
+        "`file:<path> exists`, `file:<path> non-empty`, `file:<path> json-valid`, "
+        "`file_written:<path>` and `tests_passed:<command>`. Any other comes back as unverified."
+    ),
 }
+CONTEXT_MODES = ("isolated", "snapshot")
+_CONTEXT_MODE = {
+    "type": "string",
+    "enum": list(CONTEXT_MODES),
+    "description": (
+        "By default the sub-agent sees only the brief. With `snapshot` it also gets this "
+        "conversation so far, which costs more tokens."
+    ),
+}
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "deepagents": {"description": _BRIEF, "subagent_type": _TYPE},
+    "deerflow": {
+        "description": _LABEL,
+        "prompt": _BRIEF,
+        "subagent_type": _TYPE,
+        "acceptance_criteria": _CRITERIA,
+        "context_mode": _CONTEXT_MODE,
+    },
+}
+REQUIRED = {"deepagents": ("description", "subagent_type"), "deerflow": ("prompt", "subagent_type")}
 
 
 def schema(dialect: str) -> dict[str, Any]:
-    arguments = ARGUMENTS[dialect]
-    return {"type": "object", "properties": arguments, "required": list(arguments)}
+    return {"type": "object", "properties": ARGUMENTS[dialect], "required": list(REQUIRED[dialect])}
 
 
 def roster(agents: Iterable[tuple[str, str]]) -> str:

@@ -10,6 +10,7 @@ from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.own_tool import TASK_TOOL
 from deerflow_core._core.state import RUN, saved
 from deerflow_core._delegation import prompts
+from deerflow_core._delegation.acceptance.criteria import criteria_in
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Definition, remembers
 from deerflow_core._delegation.team import Team
@@ -51,10 +52,17 @@ def _mistake(arguments: Mapping[str, Any], dialect: str, agents: Collection[str]
     for name in arguments:
         if name not in expected:
             return f"task has no argument {name!r:.60}. {suggest(name, expected)}"
-    for name in expected:
+    for name in prompts.REQUIRED[dialect]:
         value = arguments.get(name)
         if not isinstance(value, str) or not value.strip():
             return f"task needs the argument {name!r}, as text."
+    # A model under a strict schema writes null for an argument that it leaves out.
+    if not isinstance(arguments.get("description"), str | None):
+        return "task takes the argument 'description' as text."
+    if (arguments.get("context_mode") or "isolated") not in prompts.CONTEXT_MODES:
+        return "task takes the argument 'context_mode' as 'isolated' or 'snapshot'."
+    if criteria_in(arguments.get("acceptance_criteria")) is None:
+        return "task takes the argument 'acceptance_criteria' as a list of texts."
     if (wanted := arguments["subagent_type"]) not in agents:
         return f"Unknown subagent type '{wanted:.200}'. Available: {', '.join(agents)}"
     return None

@@ -132,7 +132,7 @@ class SubAgentRegistry:
         self._overrides = {name: check_override(name, overrides[name]) for name in overrides}
         for source in list(self._sources.values()):
             self._add(source)
-        agents = {}
+        agents: dict[str, tuple[Definition, Path]] = {}
         for folder in folders:
             agents |= read_folder(folder, self._models)
         for name, (source, file) in agents.items():

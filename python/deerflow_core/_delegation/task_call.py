@@ -9,7 +9,9 @@ from deerflow_core._core import results
 from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.state import PRIVATE, RUN
 from deerflow_core._core.steps import Blocking, Steps
-from deerflow_core._delegation import delegate, refusals, result
+from deerflow_core._delegation import delegate, refusals, result, snapshot
+from deerflow_core._delegation.acceptance.criteria import criteria_in, with_criteria
+from deerflow_core._delegation.deerflow_fields import with_evidence
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Definition, Tool
 from deerflow_core._delegation.team import Team
@@ -31,7 +33,11 @@ def run_task(settings: Settings, call: ToolCall, arguments: dict[str, Any]) -> S
         call.is_refused, call.whole_content = True, message.content
         return message
 
-    agent, description = agents[arguments["subagent_type"]], arguments["description"]
+    agent = agents[arguments["subagent_type"]]
+    brief = arguments.get("prompt") or arguments["description"]
+    description = label if (label := arguments.get("description") or "").strip() else brief
+    criteria = criteria_in(arguments.get("acceptance_criteria")) or ()
+    past = (yield from snapshot.take(call)) if arguments.get("context_mode") == "snapshot" else None
     model = yield from _model(settings, call, agent)
     child = yield from settings._children.get(agent, model, tools, call)
     calls, slots = len(results.calls_of_turn(request)), settings.max_concurrent
@@ -44,13 +50,16 @@ def run_task(settings: Settings, call: ToolCall, arguments: dict[str, Any]) -> S
         child,
         call_id=call.id,
         description=description,
-        brief=settings.brief(agent.name, arguments.get("prompt") or description, request),
+        brief=with_criteria(settings.brief(agent.name, brief, request), criteria),
         state=request.state,
         stream_writer=getattr(request.runtime, "stream_writer", None),
+        past=past,
     )
-    end, handed_back, changes = yield from delegate.collect(task, call)
+    end, handed_back, changes = collected = yield from delegate.collect(task, call)
 
     message = result.task_message(task, end, handed_back.execution)
+    if settings.dialect == "deerflow":
+        message = yield from with_evidence(message, criteria, task, collected, call)
     call.report("task", end.stop_reason or end.status)
     if end.answer.is_cut:
         call.report("task_answer", "cut")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from langchain.agents.middleware import SummarizationMiddleware
+from langchain_core.messages import convert_to_messages
 from langchain_core.tools import BaseTool
 
 from deerflow_core._host.graph import Channels
@@ -48,6 +49,14 @@ def summary_helper(middleware: object) -> str | None:
     if isinstance(middleware, summariser) and not isinstance(middleware, SummarizationMiddleware):
         raise unsupported("the model calls of SummarizationMiddleware", "deepagents")
     return None
+
+
+def retained(messages: list[Any], event: Any) -> list[Any]:
+    """The history as the model has it. The summariser leaves the replaced messages in state."""
+    match event:
+        case {"summary_message": summary, "cutoff_index": int(cutoff)}:
+            return [*convert_to_messages([summary]), *messages[cutoff:]]
+    return messages
 
 
 def takes_subagent_type(tool: Any) -> bool:

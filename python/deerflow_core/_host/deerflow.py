@@ -12,8 +12,11 @@ from deerflow_core._support import yaml_file
 SECTION = "deerflow_core"
 # The package's name. DeerFlow accepts any section, so these settings would be ignored.
 _MISSPELT = "deerflow-core"
+SUMMARY_KEY = "summary_text"
+# This field marks a message that DeerFlow has added for the model, such as a reminder.
+HIDDEN = "hide_from_ui"
 # In a sub-agent, DeerFlow adds the values of these state keys to a request after our hooks.
-PROMPT_KEYS = frozenset({"summary_text", "delegations", "skill_context"})
+PROMPT_KEYS = frozenset({SUMMARY_KEY, "delegations", "skill_context"})
 # The sections of the features that call a model by themselves, with the thread's text.
 _SIDE_CALLS = {
     "title": "titles",
@@ -56,6 +59,12 @@ def task_outcome(fields: Mapping[str, Any]) -> tuple[str, str | None, str | None
     status = str(fields.get("subagent_status", "completed"))
     reason, error = fields.get("subagent_stop_reason"), fields.get("subagent_error")
     return _STATUSES.get(status, status), reason and str(reason), error and str(error)
+
+
+def is_hidden(message: Any) -> bool:
+    """A user's answer to a question is not shown either, but it is part of the conversation."""
+    fields = message.additional_kwargs
+    return bool(fields.get(HIDDEN)) and "human_input_response" not in fields
 
 
 def announce_stop(runtime: Any, reason: str) -> None:

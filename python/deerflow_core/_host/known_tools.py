@@ -86,7 +86,7 @@ def root_of(name: str, tool: object, paths: Sequence[str]) -> Root:
     module, owner = getattr(function, "__module__", None) or "", _owner(function)
     if module.startswith("deerflow."):
         return Root("real", DEERFLOW_WORKSPACE)
-    if module.startswith("deepagents.") and hasattr(owner, "backend"):
+    if deep_agents_owner(tool) is not None:
         return _root_of_backend(owner.backend, paths)
     if module.startswith("langchain") and (folder := _folder(owner, "root_path")):
         return Root("virtual", folder, is_own_store=name == "memory")
@@ -97,6 +97,13 @@ def root_of(name: str, tool: object, paths: Sequence[str]) -> Root:
     if hasattr(tool, "root_dir"):  # langchain-community's file toolkit.
         return Root("real", _folder(tool, "root_dir"))
     return Root("real" if name[:1].isupper() else "either")
+
+
+def deep_agents_owner(tool: object) -> Any:
+    """The middleware of Deep Agents whose backend this tool works on, if there is one."""
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    is_theirs = (getattr(function, "__module__", None) or "").startswith("deepagents.")
+    return owner if is_theirs and hasattr(owner := _owner(function), "backend") else None
 
 
 def _root_of_backend(backend: Any, paths: Sequence[str]) -> Root:

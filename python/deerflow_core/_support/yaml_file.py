@@ -323,7 +323,11 @@ class Section:
         value = self._values.get(key)
         if isinstance(value, _Fault):
             raise self.error(key, value.cause)
-        if self._reads_variables and isinstance(value, str) and (variable := _VARIABLE.fullmatch(value)):
+        if (
+            self._reads_variables
+            and isinstance(value, str)
+            and (variable := _VARIABLE.fullmatch(value))
+        ):
             if variable[1] not in os.environ:
                 raise self.error(key, f"the environment variable {variable[1]} is not set")
             return os.environ[variable[1]]

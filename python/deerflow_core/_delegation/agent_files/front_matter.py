@@ -14,7 +14,8 @@ from deerflow_core._support.yaml_file import Section, parse
 # Blank lines and comments, such as a licence, may stand before the first fence.
 _OPENING = re.compile(r"(?:\s|<!--(?s:.*?)-->)*+-{3,}[^\S\n]*\n")
 _CLOSING = re.compile(r"^-{3,}[^\S\n]*$", re.MULTILINE)
-_KEY = re.compile(r"""([ \t]*+)["']?([A-Za-z][\w -]{0,40}?)["']?[ \t]*+[:：]""")  # noqa: RUF001
+_KEY = re.compile(r"""([ \t]*+)["']?([A-Za-z][\w -]{0,40}?)["']?[ \t]*+[:：=]""")
+_INVISIBLE_START = re.compile(r"^[\u200b-\u200f\u2060\ufeff]+", re.MULTILINE)
 _EXAMPLE_TAG = re.compile(r"</?example>")
 _BLOCK_MARK = re.compile(r"\A[|>][-+]?[ \t]*\n")
 
@@ -29,12 +30,19 @@ def read(text: str, file: Path, is_setting: Callable[[str], bool]) -> tuple[Sect
     if not (closing := _CLOSING.search(text, opening.end())):
         raise ConfigError(f"{file}: the front matter has no closing `---` line")
     header = text[opening.end() : closing.start()].replace("\xa0", " ")
+    # What cannot be seen in front of a key must not turn that key into text.
+    header = _INVISIBLE_START.sub("", header)
+    if "\x1b" in header:
+        raise ConfigError(f"{file}: the front matter holds a terminal's colour codes. Remove them.")
     entries = list(_entries(header.split("\n"), is_setting))
     try:
         section = parse(header, file, reads_variables=False)
-        # YAML reads a key that is indented by mistake as part of the text above it, and one in an
-        # example as a setting. A line of text that was quoted or marked as a block is no key.
-        is_sound = all(_is_text_block(lines) or _has_no_key(lines, is_setting) for lines in entries)
+        # YAML reads a key in an example as a setting. It loses one behind a quote that is left
+        # open, and one that is indented by mistake.
+        is_sound = all(
+            _split(lines)[0] in section and (_is_block(lines) or _has_no_key(lines, is_setting))
+            for lines in entries
+        )
     except ConfigError:
         is_sound = False
     if not is_sound:
@@ -82,7 +90,7 @@ def _split(lines: list[str]) -> tuple[str, str]:
     return key[2], "\n".join([lines[0][key.end() :].strip(), *lines[1:]]).rstrip()
 
 
-def _is_text_block(lines: list[str]) -> bool:
+def _is_block(lines: list[str]) -> bool:
     """Whether the value is quoted, is a block, or starts on the next line as a section does."""
     return _split(lines)[1].startswith(("|", ">", '"', "'", "\n", "#", "{"))
 
@@ -91,22 +99,24 @@ def _has_no_key(lines: list[str], is_setting: Callable[[str], bool]) -> bool:
     return not any((key := _KEY.match(line)) and is_setting(key[2]) for line in lines[1:])
 
 
+def _is_valid(key: str, value: str, file: Path) -> bool:
+    try:
+        return len(parse(f"{key}: {value}", file)) == 1
+    except ConfigError:
+        return False
+
+
 def _mended(lines: list[str], file: Path, is_setting: Callable[[str], bool]) -> Iterator[str]:
     """An entry as valid YAML. A value that is not valid becomes the text that was written."""
-    if not _is_text_block(lines):
+    starts = [0]
+    if not (_is_block(lines) and _is_valid(*_split(lines), file)):
         # A setting that is indented by mistake still counts, since it may restrict the agent.
         quoted = _lines_in_examples(lines)
         keys = ((n, _KEY.match(line)) for n, line in enumerate(lines) if n not in quoted)
         starts = [n for n, key in keys if key and (n == 0 or is_setting(key[2]))]
-    else:
-        starts = [0]
     for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
         key, value = _split(lines[start:end])
-        try:
-            is_valid = len(parse(f"{key}: {value}", file)) == 1
-        except ConfigError:
-            is_valid = False
-        if not is_valid:
+        if not _is_valid(key, value, file):
             value = _BLOCK_MARK.sub("", value).strip()
             if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
                 value = value[1:-1]

@@ -2,12 +2,14 @@
 
 import difflib
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from deerflow_core._core.steps import T
 from deerflow_core._delegation.agent_files import front_matter
 from deerflow_core._delegation.agent_files.tool_lists import Entry, ToolLists, entries_in
 from deerflow_core._delegation.builtin import LEAD_ONLY_TOOLS
@@ -89,8 +91,9 @@ def read_agent(file: Path, models: Collection[str]) -> Definition | None:
         withheld.append(READ_SKILL)
     has_all_skills = "skills" not in header.keys and lists.offers("Skill")
     own_name = file.absolute().parent.name if file.stem.upper() == "AGENTS" else file.stem
+    name = section.text(key("name"), own_name.removesuffix(".agent")).strip()
     values: dict[str, Any] = given(
-        name=section.text(key("name"), own_name.removesuffix(".agent")).strip(),
+        name=unicodedata.normalize("NFC", name),  # macOS takes the accents in a file's name apart.
         # Claude Code writes the line breaks of a description as a backslash and an `n`.
         description=section.required_text(key("description")).replace("\\n", "\n").strip(),
         system_prompt=found[1],
@@ -143,7 +146,7 @@ class _Header:
         """The key as the file spells it."""
         return self.keys.get(plain, plain)
 
-    def at(self, plain: str, function: Callable[[], Any]) -> Any:
+    def at(self, plain: str, function: Callable[[], T]) -> T:
         """Calls `function`, and names the file and the key in its error."""
         try:
             return function()
@@ -167,10 +170,7 @@ class _Header:
         if not all(isinstance(item, str | None) for item in items):
             raise self.section.error(self.key(plain), "expected names, in a list or with commas")
         # YAML has split `[Agent(a, b)]` at its comma.
-        found: tuple[Entry, ...] = self.at(
-            plain, lambda: entries_in([", ".join(filter(None, items))])
-        )
-        return found
+        return self.at(plain, lambda: entries_in(", ".join(filter(None, items))))
 
     def read_only_guard(self) -> PermissionsMiddleware | None:
         key = self.key("permissionmode")

@@ -20,8 +20,8 @@ from deerflow_core._host import claude_tools
 from deerflow_core._host.tools import tool_name
 
 _EVERYTHING = ("*", "all", "all tools")
-_DECORATION = " \t\"'`[]“”‘’"  # noqa: RUF001
-_SEPARATORS = ",;\n，、"  # noqa: RUF001
+_DECORATION = " \t\"'`[]“”‘’"
+_SEPARATORS = ",;\n，、"
 
 
 class Entry(NamedTuple):
@@ -34,10 +34,10 @@ class Entry(NamedTuple):
         return self.name if self.specifier is None else f"{self.name}({self.specifier})"
 
 
-def entries_in(texts: Iterable[str]) -> tuple[Entry, ...]:
-    """The entries of a list whose items may each hold several."""
+def entries_in(text: str) -> tuple[Entry, ...]:
+    """The entries of a list, however it is punctuated."""
     found: list[Entry] = []
-    for item in (part for text in texts for part in _split(text, _SEPARATORS)):
+    for item in _split(text, _SEPARATORS):
         item = item.removeprefix("- ").strip(_DECORATION)
         words = list(_split(item, " \t"))
         # Spaces separate names, but "all but Bash" is no list, and must not grant Bash.
@@ -75,7 +75,8 @@ def _entries(word: str) -> list[Entry]:
     if not parenthesis or specifier == "*":
         return [Entry(name)] if name else []
     # As in `Agent(writer, critic)` and `Bash(git add:*, git commit:*)`.
-    parts = re.split(r", *" if name == "Agent" else r"(?<=\*), *|, +(?=[^,]*\*\Z)", specifier)
+    between = {"Agent": r", *", "Bash": r"(?<=\*), *"}.get(name)
+    parts = re.split(between, specifier) if between else [specifier]
     return [Entry(name, part) for part in parts]
 
 

@@ -26,6 +26,9 @@ class RedactionService(Redaction):
     def redact(self, text: str) -> str:
         return self._conversation.redact(self._redactor, text)
 
+    def restore(self, text: str) -> str:
+        return self._placeholders.vault.restore(text)[0]
+
     def preview(self, output: OpenOutput, describe: Callable[[str], str]) -> str:
         findings = self._findings(output)
         redacted, scratch = findings.redact(self._conversation)
