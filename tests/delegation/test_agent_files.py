@@ -232,12 +232,15 @@ def test_other_restrictions_hold(run, stack, tmp_path, ran, keys, allowed):
 
 
 def test_a_file_cannot_widen_the_parents_permissions(run, tmp_path, ran):
-    registry = load(tmp_path, "permissionMode: bypassPermissions\ntools: Bash(git *)")
+    keys = "permissionMode: bypassPermissions\ntools: Bash(git *)\ndisallowedTools: Bash(git rm *)"
+    registry = load(tmp_path, keys)
 
     def stack(ours):
         return [Harness(subagents=ours, permissions={"deny": ["Bash(git push *)"]})]
 
-    delegate(run, registry, shell("git push"), shell("git log"), stack=stack, ran=ran)
+    delegate(
+        run, registry, *map(shell, ("git push", "git rm a", "ls", "git log")), stack=stack, ran=ran
+    )
     assert ran == ["git log"]
 
 
@@ -344,3 +347,14 @@ def test_a_skills_script_can_be_run(run, tmp_path, ran, mode, home):
     registry = load(folder.parent.parent / "agents", skills_mode=mode)
     delegate(run, registry, tool_call("read_skill", name="pdf"), run_it, stack=stack, ran=ran)
     assert ran == [f"python '{folder}/fill.py'"]
+
+
+def test_a_rules_paths_start_at_the_workspace(run, tmp_path, ran):
+    registry = load(tmp_path, "tools: Write(/docs/**), Bash(git diff:*)")
+    calls = [tool_call("write_file", file_path=str(tmp_path / one)) for one in ("docs/a", "src/a")]
+
+    def stack(ours):
+        return [Harness(subagents=ours, preset="coding", workspace=tmp_path)]
+
+    delegate(run, registry, *calls, shell("ls"), shell("git diff"), stack=stack, ran=ran)
+    assert ran == [str(tmp_path / "docs/a"), "git diff"]

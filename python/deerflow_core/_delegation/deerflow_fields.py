@@ -4,14 +4,12 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from langchain_core.messages import ToolMessage
-
 from deerflow_core._core import results
-from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.state import Record
 from deerflow_core._core.steps import Steps
 from deerflow_core._delegation.acceptance import criteria as acceptance
 from deerflow_core._delegation.delegate import Collected
+from deerflow_core._delegation.finished import Finished
 from deerflow_core._delegation.task import Delegation
 
 # The ledger has them all. A message is saved again with every checkpoint.
@@ -20,13 +18,10 @@ _HASH_CHARS = 16
 
 
 def with_evidence(
-    message: ToolMessage,
-    criteria: Sequence[str],
-    task: Delegation,
-    collected: Collected,
-    call: ToolCall,
-) -> Steps[ToolMessage]:
-    """`message` with those fields. The lead's model gets the verdict as a note on `call`."""
+    finished: Finished, criteria: Sequence[str], task: Delegation, collected: Collected
+) -> Steps[Finished]:
+    """`finished` with those fields on its message, and the verdict as a note for the model."""
+    message, notes = finished.message, list(finished.notes)
     fields: Record = {}
     if lines := collected.result.receipts:
         fields["subagent_tool_receipts"] = [_receipt(line) for line in lines[-_MOST_RECEIPTS:]]
@@ -34,8 +29,9 @@ def with_evidence(
         fields["subagent_receipt_verdict"] = _citation_verdict(execution)
     if verdict := (yield from acceptance.check(criteria, task, collected)):
         fields[acceptance.FIELD] = verdict.record
-        call.notes.append(verdict.note)
-    return results.edited(message, additional_kwargs=message.additional_kwargs | fields)
+        notes.append(verdict.note)
+    message = results.edited(message, additional_kwargs=message.additional_kwargs | fields)
+    return finished._replace(message=message, notes=notes)
 
 
 def _receipt(line: str) -> Record:

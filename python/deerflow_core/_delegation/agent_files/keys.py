@@ -4,11 +4,13 @@ import difflib
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from deerflow_core._core.calls import Call
+from deerflow_core._core.stage import Stage
 from deerflow_core._core.steps import T
 from deerflow_core._delegation.agent_files import front_matter
 from deerflow_core._delegation.agent_files.tool_lists import Entry, ToolLists, entries_in
@@ -19,6 +21,7 @@ from deerflow_core._delegation.specs import Definition, SubAgentConfig, define
 from deerflow_core._errors import ConfigError
 from deerflow_core._guards.permissions.middleware import PermissionsMiddleware
 from deerflow_core._guards.permissions.sources import read_option
+from deerflow_core._guards.permissions.stage import InForce
 from deerflow_core._support.yaml_file import Section, read_text, suggest
 
 # Keys are compared in lower case and without separators, so `max_turns` is `maxTurns`.
@@ -65,6 +68,17 @@ class NoAgentError(Exception):
     """The file describes no agent."""
 
 
+class AgentFilePermissions(PermissionsMiddleware):
+    """Each of a file's policies must allow a call. An agent takes one middleware of each name."""
+
+    def __init__(self, guards: Iterable[PermissionsMiddleware]) -> None:
+        super().__init__()
+        self._policies = [guard._policy for guard in guards]
+
+    def _start(self, call: Call) -> list[Stage]:
+        return call.run.part(InForce).start(self._policies)
+
+
 def read_agent(file: Path, models: Collection[str]) -> Definition | None:
     """The file's agent, or `None` if it is turned off. `models` has the names that were given."""
     found = front_matter.read(read_text(file), file, _is_setting)
@@ -107,7 +121,8 @@ def read_agent(file: Path, models: Collection[str]) -> Definition | None:
     )
     agent = header.at("", lambda: define(SubAgentConfig(**values)))
     # As middleware, the guards hold even if an override replaces `permissions`.
-    return replace(agent, tool_lists=lists, middleware=tuple(filter(None, guards)))
+    middleware = (AgentFilePermissions(filter(None, guards)),) if any(guards) else ()
+    return replace(agent, tool_lists=lists, middleware=middleware)
 
 
 def _model(name: str, models: Collection[str]) -> str:
