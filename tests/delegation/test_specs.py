@@ -91,7 +91,7 @@ def test_inherited_tools(spec, expected):
     [
         ({"permissions": 1}, "permissions: .* must be a PermissionsMiddleware"),
         ({"mode": "fork"}, "mode: 'fork' is not implemented"),
-        ({"graph_id": "g"}, "graph_id: .*RemoteGraph"),
+        ({"url": "http://localhost"}, "url: needs a `graph_id`"),
         ({"system_promt": "p"}, "system_promt: .*Did you mean 'system_prompt'"),
         ({"runnable": ECHO, "tools": []}, "tools: has no effect beside `runnable`"),
         ({"runnable": search}, "runnable: expected a compiled graph"),

@@ -1,8 +1,11 @@
 """Starting processes, and waiting for them."""
 
 import os
+import re
 import signal
+import socket
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -56,3 +59,23 @@ def process(command, home, **variables):
             with suppress(ProcessLookupError):
                 os.killpg(started.pid, signal.SIGKILL)
         started.wait(PATIENCE)
+
+
+@contextmanager
+def dev_server(home, **variables):
+    """Runs `langgraph dev` on the app in `home`, and gives its address."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "langgraph_cli", "dev", "--no-browser", "--no-reload"]
+    command += ["--host=127.0.0.1", f"--port={port}", "--n-jobs-per-worker=4"]
+    command += ["--server-log-level=INFO"]
+    with process(command, home, **variables) as dev:
+
+        def address():
+            log = (home / "log").read_text()
+            assert dev.poll() is None, log
+            # If the port was taken meanwhile, it has chosen another.
+            return re.search(r"Uvicorn running on (http://127.0.0.1:\d+)", log)
+
+        yield eventually(address, "the server")[1]

@@ -287,7 +287,9 @@ class ServerTasks(Part):
         is_queued = message_id != entry.attempt_id
         yield Await(thread.send([message], owner, is_queued=is_queued, context=context))
 
-    def _finish(self, settings: Settings, call: ToolCall, entry: Entry) -> tuple[Finished, Steps[None]]:
+    def _finish(
+        self, settings: Settings, call: ToolCall, entry: Entry
+    ) -> tuple[Finished, Steps[None]]:
         """Books the attempt at once. A caller that is able to wait runs the returned steps."""
         known, agent = self._of(entry), _agent(settings, entry)
         with call.run.lock:
