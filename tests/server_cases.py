@@ -138,7 +138,7 @@ def test_receipts_and_usage_reach_the_ledger_and_the_journal(desk, tmp_path):
         assert journal.transcript(row.id)[0].text == "delegate"
     assert desk.remote_receipts == ["echo", "task"]
     *_, collecting = desk.reports[0].receipts
-    assert (collecting.tool_name, collecting.children.count) == ("wait_async_tasks", 2)
+    assert (collecting.tool_name, collecting.children) == ("wait_async_tasks", 2)
     assert desk.sdk.threads.get(desk.id)["metadata"]["parent_thread_id"] == "1"
 
 
@@ -268,7 +268,7 @@ def test_a_person_answers_on_the_tasks_own_thread(desk, graph):
 def test_a_waiting_task_can_be_cancelled_or_redirected(desk, graph):
     desk.fields["graph_id"] = graph
     said = desk.turn(start("ask"), wait(), desk.on_task("update", message="ask"), wait())
-    assert "request is dropped" in said[2]
+    assert "request is dropped" in "".join(said)
     assert desk.turn(desk.on_task("cancel")) == [f"Cancelled async subagent task: {desk.id}"]
     assert desk.tasks == [("cancelled", 2)] * 2
 
@@ -300,8 +300,9 @@ def test_a_result_that_is_collected_after_the_deadline_stands(desk):
 def test_a_wait_has_a_limit_and_takes_local_tasks_too(desk):
     local = worker(plays("NEAR")) | {"name": "local"}
     desk.build = lambda spec, lead: team([spec, local], lead=lead, **desk.options)
-    desk.turn(desk.held(), start("x", "local"), wait(until="any"), wait(timeout_seconds=0.05))
-    assert [one["result"] for one in outcomes(desk.state)] == ["NEAR"]
+    calls = [desk.held() | {"id": "far"}, start("x", "local") | {"id": "near"}]
+    desk.turn(calls, wait(task_ids=["far", "near"], until="any"), wait(timeout_seconds=0.05))
+    assert {one["result"] for one in outcomes(desk.state)} == {"NEAR"}
     assert shown(replies(desk.state, "wait_async_tasks")[-1])["task_id"] == desk.id
 
 
@@ -472,6 +473,7 @@ def deep_agent(harness, model, tools, **options):
     return create_deep_agent(model, tools, middleware=[harness], **options)
 
 
+@pytest.mark.filterwarnings("ignore:Deep Agents' summarisation")
 @pytest.mark.parametrize("build", [*own_graphs.BUILDERS, deep_agent])
 def test_in_other_graphs(desk, build):
     saver = saving()

@@ -4,6 +4,7 @@ import copy
 import json
 import logging
 import pickle
+import sys
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -13,10 +14,10 @@ from deepagents import create_deep_agent
 from langchain.agents import create_agent
 
 import server_graphs
-from background import replies, start, wait
+from background import outcomes, replies, start, wait
 from deerflow_core import ConfigError, Harness, RunReport, SubAgentMiddleware, SubAgentRegistry
 from deerflow_core._delegation.background.server import tasks
-from deerflow_core.testing import tool_call
+from deerflow_core.testing import ScriptedModel, tool_call
 from server_cases import *  # noqa: F403
 from server_cases import ECHO, shown
 from stand_in_server import HTTPError, StandIn
@@ -28,6 +29,8 @@ KEY = "sk-live-4f9a1c77e0"
 
 @pytest.fixture
 def server(monkeypatch):
+    for prefix in ("LANGGRAPH", "LANGSMITH", "LANGCHAIN"):
+        monkeypatch.delenv(f"{prefix}_API_KEY", raising=False)
     monkeypatch.setattr(tasks, "_POLL_SECONDS", (0.005, 0.02))
     with closing(StandIn(plain=server_graphs.plain, guarded=server_graphs.guarded)) as server:
         yield server
@@ -81,7 +84,8 @@ def test_permissions_cannot_be_added_later_either():
 
 
 def test_the_middleware_can_be_copied_after_use(desk):
-    ours = SubAgentMiddleware(subagents=[SPEC | {"url": desk.url, "notify_parent": False}])
+    spec = SPEC | {"url": desk.url, "notify_parent": False}
+    ours = SubAgentMiddleware(subagents=[spec], model=ScriptedModel([]))
     for clone in (copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))):
         for one in (ours, clone(ours)):
             agent = create_agent(plays(task("say hi"), "done"), middleware=[one])
@@ -120,6 +124,20 @@ def test_headers_reach_the_server_and_nothing_else(desk, server, caplog):
     assert KEY not in f"{streamed} {caplog.text} {saver.storage} {saver.writes} {saver.blobs}"
 
 
+def test_the_key_comes_from_the_environment_by_default(desk, server, monkeypatch):
+    monkeypatch.setenv("LANGGRAPH_API_KEY", f'"{KEY}"')
+    server.before = refusing(403, f"{KEY} is not allowed.")
+    assert KEY not in desk.turn(start("work"))[0]
+    assert server.requests[0][2]["x-api-key"] == KEY
+
+
+def test_without_a_url_the_lead_must_be_on_a_server(desk, monkeypatch):
+    monkeypatch.delitem(sys.modules, "langgraph_api", raising=False)
+    desk.fields["url"] = None
+    for said in desk.turn(start("work"), task("work")):
+        assert "has no url, and this agent is not on LangGraph Server" in said
+
+
 def test_a_password_in_the_address_is_not_logged(desk, server, caplog):
     caplog.set_level(logging.INFO)
     desk.fields["url"] = server.url.replace("//", f"//me:{KEY}@")
@@ -154,8 +172,8 @@ def test_a_task_in_the_servers_queue_is_pending_and_loses_no_message(desk, serve
     said = desk.turn(start("say a"), desk.on_task("check"), update, desk.on_task("cancel"))
     assert json.loads(said[1])["status"] == "pending"
     server.queue_is_open.set()
-    told = shown(desk.turn(desk.on_task("update", message="recall"), wait())[-1])
-    assert told["result"].startswith("I was told: say work recall")
+    desk.turn(desk.on_task("update", message="recall"), wait())
+    assert outcomes(desk.state)[-1]["result"].startswith("I was told: say work recall")
 
 
 @pytest.mark.parametrize("fault", ["refuses", "hangs", "has no state"])
@@ -264,6 +282,7 @@ def test_an_entry_of_the_first_format_is_collected(desk, server):
     tags = {"deerflow_task_id": entry["attempt_id"]}
     desk.sdk.runs.create(desk.id, "guarded", input=given, metadata=tags)
     desk.settle()
+    desk.turn()
     desk.agent().update_state(THREAD, saved)
     assert shown(*desk.turn())["result"] == "FOUND"
     assert RunReport.from_state(desk.state).tasks[0].total_tokens == 220

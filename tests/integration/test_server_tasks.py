@@ -95,6 +95,11 @@ def test_a_lead_on_the_server_and_a_copy_of_its_thread_each_collect_once(outside
         reports[1].receipts.verify()
 
 
+def test_a_stateless_run_on_the_server_waits_for_its_task(outsider):
+    state = outsider.sdk.runs.wait(None, "lead", input={"messages": [("user", "work")]})
+    assert [one.status for one in RunReport.from_state(state).tasks] == ["completed"]
+
+
 def test_a_lead_on_the_server_hands_on_its_context_and_can_block(outsider):
     given = {"messages": [("user", "who")]}
     state = outsider.sdk.runs.wait(None, "patient_lead", input=given, context={"user": "ada"})
@@ -129,7 +134,6 @@ def test_our_replies_have_deep_agents_shapes(desk):
             one.text.replace(desk.id, "ID") for one in results if "wait" not in (one.name or "")
         ]
 
-    desk.fields["graph_id"] = "plain"
     ours = script()
     desk.build = lambda spec, lead: create_deep_agent(lead, subagents=[spec], **saving())
     theirs = script()

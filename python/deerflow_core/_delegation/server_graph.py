@@ -1,11 +1,13 @@
 """The graph that a spec with `graph_id` names, and the connections to its server."""
 
 import asyncio
+import os
+import ssl
 import sys
 import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import httpx
@@ -14,6 +16,7 @@ from langgraph_sdk.client import LangGraphClient, get_client
 
 NOT_FOUND = 404
 _API_KEY = "x-api-key"
+_PREFIXES = ("LANGGRAPH", "LANGSMITH", "LANGCHAIN")
 # A header's value, or a word of it, that is shorter than this is not taken for a secret.
 _SHORTEST_SECRET = 6
 
@@ -105,23 +108,29 @@ class ServerGraph(RemoteGraph):
     def _new_client(self) -> LangGraphClient:
         if self.url is None and "langgraph_api" not in sys.modules:
             raise ServerError("Its spec has no url, and this agent is not on LangGraph Server.")
+        # These defaults are those of Deep Agents and of the SDK.
+        keys = (os.environ.get(f"{prefix}_API_KEY", "").strip("\"' \r\n") for prefix in _PREFIXES)
         headers = {"x-auth-scheme": "langsmith", **self._headers}
-        # The SDK takes this header only as an argument, and by default from the environment.
-        key: dict[str, Any] = {"api_key": headers.pop(_API_KEY)} if _API_KEY in headers else {}
-        client = get_client(url=self.url, headers=headers, **key)
+        key = headers.pop(_API_KEY, None) or next(filter(None, keys), None)
         if self.url is None:
-            return client
-        usual, url = client.http.client, httpx.URL(self.url)
-        self._secrets |= {usual.headers.get(_API_KEY, ""), url.password}
-        # The SDK's transport tries a refused connection again for many seconds, and keeps idle
+            return get_client(headers=headers, api_key=key)
+        url = httpx.URL(self.url)
+        self._secrets |= {key or "", url.password}
+        # The SDK's own transport tries a refused connection again for many seconds, and keeps idle
         # ones, which are of no use once `asyncio.run` has closed their loop.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         return LangGraphClient(
             httpx.AsyncClient(
                 base_url=url.copy_with(userinfo=b""),  # httpx logs the address of each request.
                 auth=(url.username, url.password) if url.userinfo else None,
-                headers=usual.headers,
-                timeout=usual.timeout,
-                transport=httpx.AsyncHTTPTransport(limits=limits),
+                headers=headers | ({_API_KEY: key} if key else {}),
+                timeout=httpx.Timeout(300, connect=5),
+                transport=httpx.AsyncHTTPTransport(verify=_certificates(), limits=limits),
             )
         )
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Loading them is slow, and a graph factory makes its specs anew for each run."""
+    return httpx.create_ssl_context()

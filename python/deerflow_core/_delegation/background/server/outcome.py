@@ -123,8 +123,8 @@ def _ending(task: Delegation, seen: Sighting, stopped_for: str | None) -> result
             "cancelled": (CANCELLED, "Its run was cancelled on the server."),
             "timeout": (TIMED_OUT, "Its run has reached the server's own time limit."),
         }.get(seen.status, ("failed", seen.error or "Its run has failed on the server."))
-        failure = Outcome[Any]("failed", error=ServerError(cause if seen.runs else _GONE))
-        return replace(result.ending(task, failure), status=status)
+        outcome = Outcome("failed", error=ServerError(cause if seen.runs else _GONE))
+        return replace(result.ending(task, outcome), status=status)
     return result.ending(task, outcome)
 
 

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -158,12 +158,16 @@ class ServerTasks(Part):
         known = self._of(entry)
         log = log_of(graph.checkpointer(call.config), call.run, entry.attempt_id)
         if known.end is None and not entry.is_open:
-            record = (yield from log.read()).get("end")
-            known.end = End(Finished.from_record(record), Past()) if record else None
+            with _optional_storage():
+                record = (yield from log.read()).get("end")
+                # Another branch of the thread may have seen it end in another way.
+                if record and FINAL[(kept := Finished.from_record(record)).status] == entry.status:
+                    known.end = End(kept, Past())
         elif known.end is None and self.status(entry) in FINAL.values():
             finished, telling = self._finish(settings, call, entry)
             yield from telling
-            yield from log.write("end", finished._asdict())
+            with _optional_storage():
+                yield from log.write("end", finished._asdict())
         return known.end
 
     def remember(self, call: ToolCall, task: Delegation, finished: Finished) -> None:
@@ -184,14 +188,10 @@ class ServerTasks(Part):
         yield from self._ask_about(entries, partial(self._glance, settings, run))
 
     def look_up(
-        self,
-        settings: Settings,
-        run: Run,
-        entries: Iterable[Entry],
-        seconds: float = _PATIENCE_SECONDS,
+        self, settings: Settings, run: Run, entries: Iterable[Entry], seconds: float | None = None
     ) -> Steps[list[ServerError]]:
         """Brings these up to date, and stops any that is past a limit. It skips local tasks."""
-        unended = self._unended(entries)
+        unended, seconds = self._unended(entries), seconds or _PATIENCE_SECONDS
         yield from self._ask_about(unended, partial(self._look_up, settings, run, seconds))
         return [failure for entry in unended if (failure := self._of(entry).failure)]
 
@@ -333,6 +333,15 @@ class ServerTasks(Part):
 
 def is_on_server(agent: Definition) -> bool:
     return isinstance(agent.runnable, ServerGraph)
+
+
+@contextmanager
+def _optional_storage() -> Iterator[None]:
+    """The task log serves only to show a result again, so its failure does not stop a call."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning("The task log is not available: %s", type(error).__name__)
 
 
 def _saved(entry: Entry) -> Record:
