@@ -90,7 +90,7 @@ def test_inherited_tools(spec, expected):
     ("keys", "message"),
     [
         ({"permissions": 1}, "permissions: .* must be a PermissionsMiddleware"),
-        ({"mode": "fork"}, "mode: 'fork' is not implemented"),
+        ({"mode": "spoon"}, "mode: expected 'isolated' or 'fork'"),
         ({"graph_id": "g"}, "graph_id: .*RemoteGraph"),
         ({"system_promt": "p"}, "system_promt: .*Did you mean 'system_prompt'"),
         ({"runnable": ECHO, "tools": []}, "tools: has no effect beside `runnable`"),

@@ -17,6 +17,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from deerflow_core import _native
 from deerflow_core._core.events import Verdict
 from deerflow_core._core.run import Step
+from deerflow_core._core.sent import SentRequest
 from deerflow_core._core.usage import TokenUsage
 from deerflow_core._host.binding import CachingRequest
 from deerflow_core._host.content import Content, text_of
@@ -85,6 +86,10 @@ class ModelCall(Call):
     has_notices = False
     is_sent = False
     """Whether the request has passed this layer's guards."""
+    sent: SentRequest | None = None
+    """In the outermost layer of a run that `keeps_requests`, what the model got in the end."""
+    already_sent: Sequence[int] = ()
+    """The indices of `messages` that a fork's model has had, redacted, from the fork's parent."""
     response: ModelResponse[Any] | None = None
     usage: TokenUsage | None = None
     """That of the first reply. This and `response` stay `None` if the model gave no reply."""

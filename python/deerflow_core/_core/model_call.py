@@ -12,10 +12,19 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 
 from deerflow_core import _native
 from deerflow_core._core import closing, notices, omission, results, turns, usage
-from deerflow_core._core.calls import SETUP_ONLY, ModelCall, Notice, Reconsider, Stop, StopReason
+from deerflow_core._core.calls import (
+    CURRENT_CALL,
+    SETUP_ONLY,
+    ModelCall,
+    Notice,
+    Reconsider,
+    Stop,
+    StopReason,
+)
 from deerflow_core._core.events import GuardActed
 from deerflow_core._core.reasoning import Reasoning
 from deerflow_core._core.run import TURN_CAPPED, LayerState
+from deerflow_core._core.sent import SentRequest
 from deerflow_core._core.steps import Handle, Steps
 from deerflow_core._host.agent_factory import fitted_to_its_model
 from deerflow_core._host.providers import model_name, needs_alternating_turns
@@ -129,6 +138,8 @@ def _send(
     # Turns are left out last, since notices and the stamps of reasoning refer to all the messages.
     kept = omission.without_earlier_turns(call.cut_id, messages) if call.cut_id else messages
     request = _request(call, kept)
+    if call.run.keeps_requests:
+        request = fitted_to_its_model(request, partial(_note_as_sent, call))
     may_need_fitting = (
         call.stop_reason
         or call.has_notices
@@ -155,6 +166,22 @@ def _send(
             raise
     call.has_dropped_reasoning = True
     return (yield from _send(call, list(map(without_bound_reasoning, messages)), handler))
+
+
+def _note_as_sent(call: ModelCall, request: ModelRequest[Any]) -> ModelRequest[Any]:
+    """Is called again whenever middleware overrides the request, so the last note stands."""
+    if CURRENT_CALL.get() is call:  # Otherwise a layer further in is at work, and notes its own.
+        next(call.layers()).sent = SentRequest(
+            model=request.model,
+            model_name=model_name(request.model),
+            system=request.system_message,
+            messages=request.messages,
+            tools=request.tools,
+            tool_choice=request.tool_choice,
+            settings=request.model_settings,
+            response_format=request.response_format,
+        )
+    return request
 
 
 def book_usage(

@@ -43,6 +43,8 @@ from deerflow_core._native import History, MessageCache, Stages, Ticket
 
 PartT = TypeVar("PartT", bound="Part")
 TURN_CAPPED = "turn_capped"
+# How the id of a brief's message starts.
+BRIEF_ID = "brief-"
 CURRENT_TASK: ContextVar[Task | None] = ContextVar("deerflow_core.task", default=None)
 
 
@@ -165,6 +167,8 @@ class Run:
         self.meter: Any = None
         # Whether the caller runs the tools that the model calls. The first model call finds out.
         self.hands_calls_back = False
+        # Whether each model call notes its request as it is `sent`.
+        self.keeps_requests = False
         self.observers: list[Observer] = self.parent.observers if self.parent else []
         self.reported_status: str | None = None
         # Outside a graph there are no channels to tell by.
@@ -349,6 +353,8 @@ class Task:
     is_guarded: bool
     """Whether our guards run inside the sub-agent. If not, a callback counts its model calls."""
     had_tools: bool
+    is_fork: bool = False
+    """Whether the sub-agent starts from its parent's conversation."""
     permissions: object = None
     """The policy that the sub-agent's spec adds to those of its parent."""
     earlier_receipts: Sequence[str] = ()

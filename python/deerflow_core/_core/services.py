@@ -33,6 +33,9 @@ class Redaction:
         except PIIBlockedError:
             return "[withheld]"
 
+    def learn_prompt(self, content: Any) -> None:
+        """Learns the values in a system prompt, so that its placeholders can be restored."""
+
     def preview(self, output: OpenOutput, describe: Callable[[str], str]) -> str:
         """`describe` of a large text. Only the values that it shows are remembered."""
         return describe(output.text.string)

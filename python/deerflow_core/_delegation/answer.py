@@ -18,6 +18,7 @@ from langchain_core.messages import (
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from deerflow_core._delegation.fork.history import inherited_part
 from deerflow_core._host.replies import is_cut, is_paused
 
 _MEDIA = frozenset({"image", "audio", "video", "file", "text-plain"})
@@ -69,6 +70,8 @@ def final_answer(
     if brief_id is not None and brief_id in ids:
         start = ids.index(brief_id)
         brief, messages = messages[start], messages[start + 1 :]
+    else:
+        messages = messages[len(inherited_part(messages)) :]
 
     work = [message for message in messages if isinstance(message, AIMessage | ToolMessage)]
     artifacts = (m.artifact for m in reversed(work) if isinstance(m, ToolMessage))

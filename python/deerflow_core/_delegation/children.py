@@ -24,6 +24,8 @@ from deerflow_core._core.state import GuardState
 from deerflow_core._core.steps import Blocking, Steps
 from deerflow_core._delegation.approvals import add_approvals
 from deerflow_core._delegation.bridge import with_sync_form
+from deerflow_core._delegation.fork import child as fork
+from deerflow_core._delegation.fork.starting import like_parent
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.selectors import fitted
 from deerflow_core._delegation.specs import Definition, Tool
@@ -48,6 +50,7 @@ class Child:
     model: object = None
     is_guarded: bool = False
     has_tools: bool = False
+    inherited: Sequence[Tool] = ()
     # Whatever the cache's key names by `id`, so that no id is reused while the entry lives.
     parts: tuple[object, ...] = ()
 
@@ -80,15 +83,20 @@ class Children:
             return Child(definition=agent, graph=agent.runnable)
         active = step.run.part(ActiveGuards)
         guards = [one for guard in active.by_kind.values() if (one := guard._for_child(step.run))]
+        spec, shared = agent, active.middleware
+        if agent.is_fork:
+            agent, model, tools = like_parent(agent, model, tools, step)
+            shared, guards = [*shared, fork.PREFIX], [*guards, fork.GUARD]
         tool_keys = tuple(id(tool) if isinstance(tool, BaseTool) else repr(tool) for tool in tools)
         stack = frozenset(map(id, (*active.middleware, *guards)))
-        key = (agent, id(model), tool_keys, stack, schema_key(step.channels))
+        shape = (spec, agent.system_prompt, id(agent.response_format))
+        key = (shape, id(model), tool_keys, stack, schema_key(step.channels))
 
         def build() -> Child:
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 if key not in self._built:
                     self._built[key] = self._compile(
-                        agent, model, tools, active.middleware, guards, step.channels
+                        agent, model, tools, shared, guards, step.channels
                     )
                     if len(self._built) > _CACHED:
                         self._built.popitem(last=False)
@@ -140,6 +148,7 @@ class Children:
             model=model,
             is_guarded=bool(guards),
             has_tools=has_tools,
+            inherited=inherited,
             parts=(*inherited, *shared, *parents_guards),
         )
 

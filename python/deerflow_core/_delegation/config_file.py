@@ -70,6 +70,7 @@ def read_agent(custom_agents: Section, name: str) -> SubAgentConfig:
         "skills": agent.texts("skills", None),
         "model": agent.text("model", "inherit"),
         "permissions": read_option(agent, "permissions"),
+        "mode": agent.text("mode", "isolated"),
         **_limits(agent),
     }
     agent.finish()

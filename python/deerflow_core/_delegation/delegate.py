@@ -14,11 +14,12 @@ from langgraph.types import Interrupt
 
 from deerflow_core._core.events import TaskEnded, TaskInfo, TaskPaused, TaskQueued
 from deerflow_core._core.progress import report_failure
-from deerflow_core._core.run import Step, TaskLimits, TaskResult
+from deerflow_core._core.run import BRIEF_ID, Step, TaskLimits, TaskResult
 from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record
 from deerflow_core._core.steps import Steps
 from deerflow_core._delegation import replay, result
 from deerflow_core._delegation.children import Child
+from deerflow_core._delegation.fork import starting as fork
 from deerflow_core._delegation.runner import Runner
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import UNSET
@@ -57,7 +58,10 @@ def start(
     """Gives a task its input and its place in the queue. `state` is its parent's."""
     run, agent, team = step.run, child.definition, step.run.part(Team)
     task_id, config = _task_id(step, call_id), var_child_runnable_config.get() or {}
-    message = HumanMessage(run.redaction.redact(brief), id=f"brief-{task_id}")
+    origin = None
+    if agent.is_fork:
+        origin, brief, past = fork.begin(agent, child.inherited, step, brief, past)
+    message = HumanMessage(run.redaction.redact(brief), id=f"{BRIEF_ID}{task_id}")
     given = child_input(state, step.channels, agent.runnable)
     past = past or Past()
     given["messages"] = [*past.messages, message]
@@ -76,6 +80,8 @@ def start(
         is_compiled=agent.runnable is not None,
         is_guarded=child.is_guarded,
         had_tools=child.has_tools,
+        is_fork=agent.is_fork,
+        origin=origin,
         permissions=agent.permissions and agent.permissions._policy,
         earlier_receipts=past.receipts,
         agent=child.graph,

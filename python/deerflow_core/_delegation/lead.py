@@ -119,9 +119,7 @@ class LeadStage(Stage):
         usable = [tool for tool in call.tools if not isinstance(tool, OwnTool)]
         agents, given = settings._available(usable), settings._child_tools
         check_approvals(call, agents, usable if given is None else given, inherited=given is None)
-        ours, guidance = settings._offer(
-            (*((a.name, a.description) for a in agents), *self._hosted())
-        )
+        ours, guidance = settings._offer((*((a.name, a.listing) for a in agents), *self._hosted()))
         return [ours if _is_task_tool(tool) else tool for tool in call.tools], guidance
 
     def _hosted(self) -> list[tuple[str, str]]:

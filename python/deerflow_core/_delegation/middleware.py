@@ -18,6 +18,7 @@ from deerflow_core._core.run import Run
 from deerflow_core._core.stage import ActiveGuards, Stage
 from deerflow_core._delegation import prompts
 from deerflow_core._delegation.children import Children
+from deerflow_core._delegation.fork.parent import ParentStage
 from deerflow_core._delegation.lead import LeadStage, RepairAfterCancelledTasks
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.settings import Roster
@@ -143,6 +144,8 @@ class SubAgentMiddleware(GuardMiddleware):
         run.reserved_prefixes = ("subagent_",)
         repairs = any(guard._role == "repair" for guard in run.part(ActiveGuards).by_kind.values())
         stages = [LeadStage(run, self), UncollectedTasks(run)]
+        if forks := {agent.name for agent in self.registry._definitions() if agent.is_fork}:
+            stages.append(ParentStage(run, forks))
         return stages if repairs else [*stages, RepairAfterCancelledTasks(run)]
 
     def _for_child(self, run: Run) -> None:
@@ -167,7 +170,7 @@ class SubAgentMiddleware(GuardMiddleware):
         self._warned_of: set[str] = set()
         self._offers: dict[Roster, tuple[BaseTool, str]] = {}
         self._lead_models: OrderedDict[str, Any] = OrderedDict()
-        task_tool, _ = self._offer(tuple((a.name, a.description) for a in self._available(())))
+        task_tool, _ = self._offer(tuple((a.name, a.listing) for a in self._available(())))
         self.tools = [task_tool]
 
     def _available(self, usable: Iterable[Tool]) -> list[Definition]:

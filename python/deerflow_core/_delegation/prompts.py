@@ -20,6 +20,17 @@ request with the user before you delegate it.{limits}
 Sub-agents:
 {available_agents}"""
 
+FORK_NOTE = (
+    "(A fork: unlike other sub-agents, it also sees this whole conversation, up to your reply "
+    "that starts it. Its brief need only say what to do.)"
+)
+
+_FORK_PREAMBLE = """\
+You are now a fork: a copy of the assistant above, started by that assistant to do one task. The \
+conversation so far is background, and the assistant is dealing with the user's request and with \
+any delegating. Do only the task below, yourself. Nobody can answer questions. Your last message \
+goes to the assistant, not to the user, and is all that it sees of your work."""
+
 _TYPE = {"type": "string", "description": "The sub-agent's name"}
 _BRIEF = {"type": "string", "description": "The whole brief"}
 _LABEL = {"type": "string", "description": "A label of a few words, for display"}
@@ -36,6 +47,10 @@ def schema(dialect: str) -> dict[str, Any]:
 
 def roster(agents: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"- {name}: {description}" for name, description in agents)
+
+
+def fork_brief(instructions: str, brief: str) -> str:
+    return "\n\n".join(filter(None, (_FORK_PREAMBLE, instructions, f"Your task:\n{brief}")))
 
 
 def limits(concurrent: int | None, per_response: int | None, per_run: int | None) -> str:

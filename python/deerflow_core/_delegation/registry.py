@@ -168,6 +168,7 @@ class SubAgentRegistry:
             model="inherit" if agent.model is None else agent.model,
             token_limit=agent.token_limit,
             permissions=agent.permissions,
+            mode="fork" if agent.is_fork else "isolated",
             **{key: limit for key, limit in limits.items() if limit is not UNSET},
         )
 
@@ -224,6 +225,10 @@ class SubAgentRegistry:
 
     def _select_skills(self, agent: Definition) -> list[Skill]:
         sources, names = agent.skill_sources, agent.skill_names
+        if agent.is_fork and (sources or names):
+            raise ConfigError("a fork has its parent's system prompt, so it cannot have its own")
+        if agent.is_fork:
+            return []
         if sources and sources not in self._folders:
             self._folders[sources] = discover(sources)
         if sources:

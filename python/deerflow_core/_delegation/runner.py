@@ -19,6 +19,7 @@ from deerflow_core._core.state import RUN, checked
 from deerflow_core._core.steps import Either, Steps, adrive, drive
 from deerflow_core._delegation.answer import as_message
 from deerflow_core._delegation.callback import UsageCallback
+from deerflow_core._delegation.fork.history import inherited_part
 from deerflow_core._delegation.remote import RemoteTask
 from deerflow_core._delegation.specs import remembers
 from deerflow_core._delegation.supervise import (
@@ -164,7 +165,8 @@ class Runner:
         ]
         # A remote thread may hold earlier tasks.
         brief = self._task.brief.id
-        start = next((i for i, message in enumerate(messages) if message.id == brief), 0)
+        start = next((i for i, message in enumerate(messages) if message.id == brief), None)
+        start = len(inherited_part(messages)) if start is None else start
         if self._callback and read:
             self._callback.read(messages[start:])
         yield from self._announce(messages[start:], quietly=quietly)

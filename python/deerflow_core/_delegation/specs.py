@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Final, Literal, NotRequired, TypeAlias, TypedDict
+from typing import Any, Final, Literal, NotRequired, TypeAlias, TypedDict, cast, get_args
 
 from langchain.agents.middleware import AgentMiddleware, InterruptOnConfig
 from langchain_core.language_models import BaseChatModel
@@ -17,6 +17,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 from langgraph.pregel.remote import RemoteGraph
 
+from deerflow_core._delegation.prompts import FORK_NOTE
 from deerflow_core._errors import ConfigError
 from deerflow_core._guards.permissions.middleware import (
     Permissions,
@@ -37,16 +38,24 @@ class Unset(enum.Enum):
 UNSET: Final = Unset.UNSET
 Tool: TypeAlias = BaseTool | dict[str, Any]
 Folder: TypeAlias = str | os.PathLike[str]
+Mode: TypeAlias = Literal["isolated", "fork"]
 
 
 class _Default(int):
     """Reads as a number, and still shows that nobody chose it."""
 
 
+class _DefaultText(str):
+    """The same for a text."""
+
+
+_ISOLATED = cast(Mode, _DefaultText("isolated"))
+
+
 class _BaseSpec(TypedDict):
     name: str
     description: str
-    mode: NotRequired[Literal["isolated"]]
+    mode: NotRequired[Mode]
     max_turns: NotRequired[int | None]
     timeout_seconds: NotRequired[float | None]
     token_limit: NotRequired[int | None]
@@ -58,6 +67,7 @@ class SubAgent(_BaseSpec):
 
     Without `tools` or `model` it has the parent's. `skills` lists folders that hold skills.
     `max_turns` and `timeout_seconds` replace the middleware's limits, and `None` lifts them.
+    With `mode="fork"` it starts from the parent's conversation.
     """
 
     system_prompt: NotRequired[str]
@@ -88,6 +98,7 @@ class SubAgentConfig:
         timeout_seconds: Seconds per task, likewise. `None` lifts either limit.
         token_limit: Tokens per task.
         permissions: As for `Harness`. They hold beside the parent's, so they can only narrow those.
+        mode: With `"fork"` it starts from the parent's conversation, and not only from its brief.
     """
 
     name: str
@@ -102,6 +113,12 @@ class SubAgentConfig:
     timeout_seconds: float | None = _Default(900)
     token_limit: int | None = None
     permissions: Permissions | None = None
+    mode: Mode = _ISOLATED
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Our default must not hide a subclass's own attribute or property of that name.
+        if not (isinstance(value, _DefaultText) and _has_own(self, name)):
+            super().__setattr__(name, value)
 
     def __post_init__(self) -> None:
         define(self)
@@ -138,6 +155,14 @@ class Definition:
     warn_at: float | None = None  # a fraction of each limit
     needs_shell: bool = False
     permissions: PermissionsMiddleware | None = None
+    is_fork: bool = False
+    # Once a fork is compiled, its spec's system prompt, which goes into its brief.
+    instructions: str = ""
+
+    @property
+    def listing(self) -> str:
+        """What the lead is told of this agent."""
+        return f"{self.description} {FORK_NOTE}" if self.is_fork else self.description
 
     def select_tools(self, inherited: Iterable[Tool]) -> list[Tool]:
         """Its own tools if it has any, else those of the parent's that it may use."""
@@ -168,7 +193,9 @@ def define(spec: Spec) -> Definition:
     label = f"sub-agent {values['name']!r}" if "name" in values else "sub-agent"
     if isinstance(spec, SubAgentConfig):
         # A subclass may have fields of its own.
-        keys = _CONFIG.keys() - ({"permissions"} if _has_own_permissions(spec) else set())
+        keys = _CONFIG.keys() - {key for key in ("permissions", "mode") if _has_own(spec, key)}
+        if type(spec) is not SubAgentConfig and values.get("mode") not in get_args(Mode):
+            keys.discard("mode")  # Its constructor has set an attribute of that name.
         fields = _check(label, {key: values[key] for key in _CONFIG if key in keys}, _CONFIG)
         fields["skill_sources"] = None
     elif "runnable" in values:
@@ -188,13 +215,10 @@ def define(spec: Spec) -> Definition:
     return Definition(**fields)
 
 
-def _has_own_permissions(spec: SubAgentConfig) -> bool:
+def _has_own(spec: SubAgentConfig, name: str) -> bool:
     """A subclass that was written for the first release may have its own use for that name."""
     subclasses = takewhile(lambda cls: cls is not SubAgentConfig, type(spec).__mro__)
-    return any(
-        "permissions" in vars(cls) or "permissions" in inspect.get_annotations(cls)
-        for cls in subclasses
-    )
+    return any(name in vars(cls) or name in inspect.get_annotations(cls) for cls in subclasses)
 
 
 def check_override(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -268,11 +292,10 @@ def _seconds(value: Any) -> float | Unset:
     return value
 
 
-def _mode(value: Any) -> None:
-    if value != "isolated":
-        raise ValueError(
-            f"{value!r} is not implemented. Sub-agents are 'isolated': each starts from its brief."
-        )
+def _is_fork(mode: Any) -> bool:
+    if mode not in get_args(Mode):
+        raise ValueError(f"expected 'isolated' or 'fork', got {mode!r}")
+    return bool(mode == "fork")
 
 
 def _model(value: Any) -> Any:
@@ -337,6 +360,7 @@ _OVERRIDE: _Rules = {
 _CONFIG: _Rules = {
     **_IDENTITY,
     **_OVERRIDE,
+    "mode": ("is_fork", _optional(_is_fork, False)),
     "system_prompt": ("system_prompt", _optional(_text, "")),
     "tools": ("allowed_tools", _optional(_names)),
     "disallowed_tools": ("disallowed_tools", _optional(_names, ())),
@@ -344,7 +368,7 @@ _CONFIG: _Rules = {
 _COMPILED: _Rules = {
     **_IDENTITY,
     **_LIMITS,
-    "mode": (None, _optional(_mode)),
+    "mode": _CONFIG["mode"],
     "runnable": (
         "runnable",
         lambda value: _expect(value, Runnable, "a compiled graph or Runnable"),

@@ -9,6 +9,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 
 from deerflow_core._core.events import Event, Observer
 from deerflow_core._core.run import Task, notify
+from deerflow_core._core.sent import SentRequest
 from deerflow_core._core.state import Record
 from deerflow_core._core.steps import Steps, run_effects
 
@@ -34,6 +35,10 @@ class Delegation(Task):
     observers: list[Observer]
     resumed: bool
     """Whether it may have begun in an earlier invocation."""
+    origin: SentRequest | None = None
+    """For a fork, what each of its requests has in common with its parent's last one."""
+    has_learned_prompt = False
+    """Whether a fork has found the values in its system prompt again, after a resume."""
     earlier_end: Record | None = None
     """How it was stopped in that invocation, if it was."""
     replies: list[AIMessage] = field(default_factory=list)

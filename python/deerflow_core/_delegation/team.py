@@ -18,7 +18,7 @@ from deerflow_core._host.tools import tool_name
 from deerflow_core._native import Supervisor
 
 # A provider's tool with one of these may hold a secret, so it stays out of checkpoints and streams.
-_CREDENTIALS = frozenset({"authorization", "authorization_token", "headers", "server_url"})
+CREDENTIALS = frozenset({"authorization", "authorization_token", "headers", "server_url"})
 
 
 class Team(Part):
@@ -54,7 +54,7 @@ class Team(Part):
             entries = [
                 tool.name if isinstance(tool, BaseTool) else tool
                 for tool in self.offered
-                if (isinstance(tool, dict) and _CREDENTIALS.isdisjoint(tool))
+                if (isinstance(tool, dict) and CREDENTIALS.isdisjoint(tool))
                 or (isinstance(tool, BaseTool) and not isinstance(tool, OwnTool))
             ]
             self._entries = (list(self.offered), entries)

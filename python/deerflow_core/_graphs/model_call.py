@@ -161,6 +161,10 @@ class _Exchange:
                 model = self._wrapping.rebound(request.model, request.tools, **options)
         system = [request.system_message] if request.system_message else []
         messages, settings = [*system, *request.messages], self._settings | request.model_settings
+        call = CURRENT_CALL.get()
+        if isinstance(call, ModelCall) and (sent := (outermost := next(call.layers())).sent):
+            # What the user has bound is not in the request, and a fork must send it too.
+            outermost.sent = sent._replace(settings=self._options | settings)
         reply = yield Either(
             lambda: model.invoke(messages, **settings), lambda: model.ainvoke(messages, **settings)
         )

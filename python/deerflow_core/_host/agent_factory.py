@@ -4,14 +4,16 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from deerflow_core._host.binding import CachingRequest
+from deerflow_core._host.invocation import enclosing
 from deerflow_core._host.names import private, unsupported
 
 _FACTORY = "langchain.agents.factory"
@@ -117,3 +119,20 @@ def searchable_names(middleware: object) -> set[str]:
 def is_search_tool(tool: object) -> bool:
     """Whether a `ToolSearchMiddleware` made this tool."""
     return bool((getattr(tool, "metadata", None) or {}).get("langchain_tool_search"))
+
+
+class BuiltWith(NamedTuple):
+    model: Any = None
+    system: SystemMessage | None = None
+    response_format: Any = None
+
+
+def built_with(config: RunnableConfig) -> BuiltWith:
+    """What `create_agent` was given for the running graph. Of any other graph, nothing is known."""
+    nodes = next((graph.nodes() for graph, _ in enclosing(config)), {})
+    function = getattr(nodes.get("model"), "func", None)
+    if function is None or getattr(function, "__module__", None) != _FACTORY:
+        return BuiltWith()
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    names = ("model", "system_message", "initial_response_format")
+    return BuiltWith(*(cells[name].cell_contents if name in cells else None for name in names))

@@ -6,12 +6,22 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import SystemMessage
 from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 
 from deerflow_core._host.replies import bound_reasoning
 
 _GEMINIS_TOOLS = frozenset(
     {"google_search", "google_search_retrieval", "google_maps", "url_context", "code_execution"}
+)
+# A request's settings that shape the reply or the prompt cache. Any other may hold a credential.
+SHAREABLE_SETTINGS = frozenset(
+    {
+        *("cache_control", "prompt_cache_key", "prompt_cache_retention", "service_tier", "betas"),
+        *("thinking", "reasoning", "reasoning_effort", "effort", "output_config", "verbosity"),
+        *("temperature", "top_p", "top_k", "seed", "stop", "max_tokens", "max_completion_tokens"),
+        *("parallel_tool_calls", "strict", "context_management", "store", "include", "speed"),
+    }
 )
 # Llama on Bedrock, and the models whose own chat templates check the order of turns.
 _STRICT_TURNS = re.compile(r"meta\.llama|gemma|(mis|mix|codes|devs|magis|minis|pix)tral", re.I)
@@ -161,3 +171,15 @@ def cached_tokens(details: Mapping[str, Any], metadata: Mapping[str, Any]) -> tu
         own = raw.get("prompt_cache_hit_tokens") or raw.get("cached_tokens")
         read = own if isinstance(own, int) and own > 0 else 0
     return read, max(written, by_lifetime)
+
+
+def without_cache_breakpoints(message: SystemMessage) -> SystemMessage:
+    """A system prompt for a model that knows neither Claude's breakpoints nor Bedrock's."""
+    if isinstance(message.content, str):
+        return message
+    blocks = [
+        {k: v for k, v in block.items() if k != "cache_control"} if type(block) is dict else block
+        for block in message.content
+        if not (isinstance(block, dict) and "cachePoint" in block)
+    ]
+    return message.model_copy(update={"content": blocks})

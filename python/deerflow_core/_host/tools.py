@@ -14,6 +14,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from pydantic import PydanticUserError
 
+_FUNCTION_FIELDS = frozenset({"function", "parameters", "input_schema", "properties", "toolSpec"})
 _ARGUMENT_BYTES: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 
 
@@ -66,3 +67,8 @@ def tool_name(tool: BaseTool | Mapping[str, Any] | Callable[..., Any]) -> str:
     if not isinstance(tool, Mapping):  # A model can also be bound to a function or a class.
         return str(getattr(tool, "__name__", ""))
     return str(tool.get("function", tool).get("name") or tool.get("type") or next(iter(tool), ""))
+
+
+def is_providers_tool(tool: object) -> bool:
+    """Whether this is a provider's built-in tool, and not the definition of a function."""
+    return isinstance(tool, Mapping) and _FUNCTION_FIELDS.isdisjoint(tool)

@@ -9,6 +9,7 @@ from langchain_core.messages import HumanMessage, ToolMessage
 from deerflow_core import _native
 from deerflow_core._core import results
 from deerflow_core._core.own_tool import DELEGATING_TOOLS, READ_OUTPUT
+from deerflow_core._core.run import BRIEF_ID
 
 UNKNOWN = "Not run: no value in this conversation has the placeholder"
 _ID = re.compile(r"(?:%5f)?([a-z0-9]{6,})")
@@ -26,10 +27,13 @@ def given_in(
     """The ids of the lookalikes that a user or a tool has given to an agent.
 
     Args:
-        is_child: Whether the first message is a brief, which a model wrote.
+        is_child: Whether the messages include a brief, which a model wrote.
         trusts_previews: Whether every placeholder that we put in a stored output is still held.
     """
-    texts = _outside_texts(messages[int(is_child) :], trusts_previews)
+    if is_child:  # A fork's brief comes after its parent's messages.
+        briefs = [one for one in messages if (getattr(one, "id", "") or "").startswith(BRIEF_ID)]
+        messages = [one for one in messages if all(one is not b for b in briefs or messages[:1])]
+    texts = _outside_texts(messages, trusts_previews)
     return {id_of(one) for text in texts for one in vault.restore(text)[1]}
 
 

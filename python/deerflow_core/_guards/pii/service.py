@@ -26,6 +26,9 @@ class RedactionService(Redaction):
     def redact(self, text: str) -> str:
         return self._conversation.redact(self._redactor, text)
 
+    def learn_prompt(self, content: Any) -> None:
+        self._conversation.redact_prompt(self._redactor, content)
+
     def preview(self, output: OpenOutput, describe: Callable[[str], str]) -> str:
         findings = self._findings(output)
         redacted, scratch = findings.redact(self._conversation)

@@ -63,11 +63,14 @@ class RedactionStage(Stage):
             has_prompt=starts_with_prompt(call.messages),
             shown=self._shown_results(call) if policy.show_secrets_from else (),
         )
+        views = history.messages() if call.already_sent else []
         if self._is_slow or history.new_characters() > results.LARGE:
             fingerprint, blocked, too_deep = yield Blocking(redact, policy.redactor, history)
         else:
             fingerprint, blocked, too_deep = redact(policy.redactor, history)
         self._fingerprints[call.key] = fingerprint
+        if views:
+            _keep_as_sent(call, views)
         if blocked:
             call.run.emit(GuardActed("pii_blocked", "withheld", blocked))
         if too_deep:
@@ -221,6 +224,19 @@ class RedactionStage(Stage):
         """The types whose real values this tool does not get."""
         types = self._conversation.types()
         return [kind for kind in types if not self._policy.may_restore(tool_name, kind)]
+
+
+def _keep_as_sent(call: ModelCall, views: list[Any]) -> None:
+    """Undoes a second redaction of what the model has had already, which would hide nothing.
+
+    A value that was learned later may occur there, and replacing it would break the prompt cache.
+    """
+    redacted = call.history.messages()
+    for index in call.already_sent:
+        # A repair may have moved or dropped messages.
+        is_in_place = index < len(views) and views[index].id == call.messages[index].id
+        if is_in_place and redacted[index] is not views[index]:
+            call.history.show(index, views[index])
 
 
 class ShownSecretsStage(Stage):

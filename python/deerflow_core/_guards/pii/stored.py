@@ -79,6 +79,12 @@ def load_values(run: Run, salt: str, above: _native.Vault | None, *, sent: int) 
     last: StoredValues | None = cache.find(StoredValues) if cache and run.saved.run else None
     if last and last.salt == salt and last.resume(private, sent):
         return last
-    stored = StoredValues(_native.Vault(bytes.fromhex(salt)) if above is None else above, salt)
+    if above is not None:
+        # Resuming would take the placeholders of the parent's system prompt from their values.
+        joined = StoredValues(above, salt)
+        joined.conversation = _native.Conversation(above, values=private.get("values"), sent=sent)
+        joined.add_older(private)
+        return joined
+    stored = StoredValues(_native.Vault(bytes.fromhex(salt)), salt)
     stored.resume(private, sent)
     return cache.keep(StoredValues, stored) if cache else stored

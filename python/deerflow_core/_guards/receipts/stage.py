@@ -139,6 +139,11 @@ class ReceiptStage(Stage):
         checked, warning = _native.check_citations(result.answer, [*task.earlier_receipts, *lines])
         result.receipts = lines
         result.execution = execution = json.loads(checked) | {"had_tools": task.had_tools}
+        if task.is_fork and self._cites and execution["bad_citations"]:
+            # It has seen its parent's receipts and may cite them, but those calls are not its own.
+            seen = [*_newest_first(saved(step.channels, RECEIPTS)), *task.earlier_receipts, *lines]
+            checked, warning = _native.check_citations(result.answer, seen)
+            execution |= {key: json.loads(checked)[key] for key in ("cited", "bad_citations")}
         if warning and execution["bad_citations"]:
             result.notes.append(warning)
 
