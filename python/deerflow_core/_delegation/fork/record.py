@@ -84,7 +84,7 @@ def _tool(entry: Record, registered: Mapping[str, BaseTool]) -> Any:
     """The tool as the model is to see it. A call never reaches this object."""
     if "definition" in entry:
         return entry["definition"]
-    fields = {field: entry[field] for field in ("description", "extras") if field in entry}
+    fields: Record = {field: entry[field] for field in ("description", "extras") if field in entry}
     if "schema" not in entry and (known := registered.get(entry["name"])):
         return known.model_copy(update=fields) if fields else known
     schema = entry.get("schema", {"type": "object", "properties": {}})
