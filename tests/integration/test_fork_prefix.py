@@ -321,3 +321,48 @@ def test_in_a_graph_of_the_users_own(run, provider, bash, resumes):
     for given in [f"Write to {EMAIL}.", *[None, None] * resumes]:
         run(build(provider.play(), [], saver), given, THREAD)
     assert_forked(provider.requests[1:-1])
+
+
+@resuming
+def test_in_the_background_and_with_a_follow_up(run, provider, bash, ran, resumes):
+    def lead_or_fork(request):
+        if "You are now a fork" not in request.text:
+            return next(leads)(request)
+        forked.append(request)
+        return next(forks)
+
+    def follow_up(request):
+        task_id = re.search(r"\bt[0-9a-f]{15}\b", request.text)[0]
+        return call("update_async_task", task_id=task_id, message="And then?")
+
+    def once_told(answer, turn):
+        """Waits, unless the answer has come already."""
+
+        def take(request):
+            if answer in request.text:
+                return turn(request)
+            nonlocal leads
+            leads = itertools.chain([take], leads)
+            return call("wait_async_tasks")
+
+        return take
+
+    def start(request):
+        forked.append(request)
+        return call("start_async_task", subagent_type="twin", description="Check it.")
+
+    forked, forks = [], iter([sh("ls"), "FIRST", "SECOND"])
+    leads = iter([start, once_told("FIRST", follow_up), once_told("SECOND", lambda _: "Done.")])
+    provider.script += [lead_or_fork] * 20
+    saver = saving()
+    for given in [f"Write to {EMAIL}.", *[APPROVE] * resumes]:
+        model, asking = provider.play(), [HumanInTheLoopMiddleware({"bash": resumes})]
+        ours = SubAgentMiddleware(subagents=[FORK], background=True)
+        middleware = [Harness(model=model, subagents=ours, middleware=asking)]
+        agent = create_agent(model, [bash], system_prompt=PROMPT, middleware=middleware, **saver)
+        state = run(agent, given, THREAD)
+    provider.script.clear()
+    assert (state["messages"][-1].text, ran, len(forked)) == ("Done.", ["ls"], 4)
+    assert_forked(forked)
+    assert forked[-1].text.count("You are now a fork") == 1
+    assert RunReport.from_state(state).usage.total_tokens == provider.billed
