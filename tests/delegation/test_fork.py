@@ -35,7 +35,6 @@ from deerflow_core import (
 from deerflow_core.testing import ScriptedModel, tool_call
 from teams import (
     THREAD,
-    Gate,
     answers,
     both_stacks,
     compiled,
@@ -322,9 +321,8 @@ def broken(request):
 @pytest.mark.parametrize("kind", ["built", "graph", "runnable"])
 @pytest.mark.parametrize("end", ["failed", "timed_out", "silent", "capped"])
 def test_the_parents_words_are_never_the_forks_work(run, stack, kind, end):
-    gate = Gate()
-    reply = {"failed": broken, "timed_out": lambda _: gate._wait()}.get(end, lambda _: "")
-    child, limits = plays(reply), {"timeout_seconds": 0.3 if end == "timed_out" else None}
+    child = plays(broken if end == "failed" else "", delay=1 if end == "timed_out" else 0)
+    limits = {"timeout_seconds": 0.1 if end == "timed_out" else None}
     limits |= {"token_limit": 1} if end == "capped" else {}
     graph = create_agent(child, [])
     spec = {
@@ -334,14 +332,7 @@ def test_the_parents_words_are_never_the_forks_work(run, stack, kind, end):
     }[kind]
     events, state = [], {}
 
-    class Releases(AgentMiddleware):
-        def after_agent(self, state, runtime):
-            gate.opened.set()
-
-    def stacked(ours):
-        return [Releases(), Harness(subagents=ours) if stack == "harness" else ours]
-
-    agent = team(spec, stack=stacked, lead=busy_lead(), tools=[echo])
+    agent = team(spec, stack=stack, lead=busy_lead(), tools=[echo])
     for mode, chunk in run.stream(agent, stream_mode=["custom", "values"]):
         events, state = ([*events, chunk], state) if mode == "custom" else (events, chunk)
     (answer,) = answers(state)
