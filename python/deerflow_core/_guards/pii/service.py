@@ -26,6 +26,9 @@ class RedactionService(Redaction):
     def redact(self, text: str) -> str:
         return self._conversation.redact(self._redactor, text)
 
+    def restore(self, text: str) -> str:
+        return self._placeholders.vault.restore(text)[0]
+
     def learn_prompt(self, content: Any) -> None:
         self._conversation.redact_prompt(self._redactor, content)
 
