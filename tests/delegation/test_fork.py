@@ -108,6 +108,13 @@ def test_a_fork_has_its_parents_model_and_not_that_of_other_sub_agents(run):
     assert answers(run(team(twin(), lead=lead, model=other)))[0].text == "answer"
 
 
+def test_a_fork_needs_no_snapshot(run):
+    asks = tool_call("task", prompt="work", subagent_type="worker", context_mode="snapshot")
+    child, lead = plays("answer"), plays(asks, "done")
+    run(team(twin(child), lead=lead, dialect="deerflow"))
+    assert texts(child.requests[0])[:-1] == texts(lead.requests[0])
+
+
 def test_only_a_roster_with_a_fork_says_who_sees_the_conversation(run):
     leads = [plays("done"), plays("done")]
     for lead, mode in zip(leads, ("isolated", "fork"), strict=True):

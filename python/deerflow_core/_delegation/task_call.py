@@ -30,7 +30,9 @@ def run_task(settings: Settings, call: ToolCall, arguments: dict[str, Any]) -> S
     brief = arguments.get("prompt") or arguments["description"]
     description = label if (label := arguments.get("description") or "").strip() else brief
     criteria = criteria_in(arguments.get("acceptance_criteria")) or ()
-    past = (yield from snapshot.take(call)) if arguments.get("context_mode") == "snapshot" else None
+    # A fork has the conversation anyway.
+    needs_snapshot = arguments.get("context_mode") == "snapshot" and not agent.is_fork
+    past = (yield from snapshot.take(call)) if needs_snapshot else None
     child = yield from roster.child(settings, call, agent)
     calls, slots = len(results.calls_of_turn(request)), settings.max_concurrent
     if calls > 1 and call.config.get("max_concurrency") is None:
