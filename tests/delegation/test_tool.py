@@ -290,7 +290,7 @@ def test_a_copy_delegates_by_itself(run):
         {"max_turns": 1.5},
         {"timeout_seconds": -1},
         {"subagents": SubAgentRegistry(general_purpose=False, bash=False)},
-        {"subagents": [{"name": "a", "description": "b", "mode": "fork"}]},
+        {"subagents": [{"name": "a", "description": "b", "mode": "spoon"}]},
         {"subagents": [{"name": "a", "description": "b", "middleware": [SubAgentMiddleware()]}]},
         {"tools": ["echo"]},
         {"model": 3},
