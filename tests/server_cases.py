@@ -9,7 +9,6 @@ import re
 from contextlib import closing
 
 import pytest
-from deepagents import create_deep_agent
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.tools import tool
@@ -455,6 +454,20 @@ def test_a_blocking_task_runs_on_the_server_and_is_followed_up_there(desk, graph
     assert desk.remote_receipts == ["echo"] * (graph == "guarded")
 
 
+@both_graphs
+@pytest.mark.parametrize("call", [start, task])
+def test_a_fork_is_sent_the_conversation_and_pays_only_for_its_own_replies(desk, graph, call):
+    desk.fields |= {"graph_id": graph, "mode": "fork"}
+    desk.options["tools"] = [echo]
+    desk.turn(ECHO, given=f"Mail {EMAIL}")
+    desk.turn(call("recall"), wait(), desk.on_task("update", message="recall"), wait())
+    last = outcomes(desk.state)[-1]
+    assert last["result"].startswith("I was told: Mail go You recall")
+    assert EMAIL not in str(desk.sdk.threads.get_state(last["thread_id"])["values"]["messages"])
+    assert desk.tasks == [("completed", 1)] * 2
+    assert [one.usage.calls for one in desk.reports[-1].tasks] == [1, 1]
+
+
 def test_one_agent_serves_several_event_loops(desk):
     agent = desk.agent(*[[task("say a"), start("say b")], wait(), "Done."] * 2)
     for _ in range(2):
@@ -470,7 +483,8 @@ def test_the_stream_has_the_start_and_the_end(desk):
 
 
 def deep_agent(harness, model, tools, **options):
-    return create_deep_agent(model, tools, middleware=[harness], **options)
+    deepagents = pytest.importorskip("deepagents", exc_type=ImportError)
+    return deepagents.create_deep_agent(model, tools, middleware=[harness], **options)
 
 
 @pytest.mark.filterwarnings("ignore:Deep Agents' summarisation")

@@ -36,7 +36,7 @@ def reply(request):
     calls = [c["id"] for m in request.messages if isinstance(m, AIMessage) for c in m.tool_calls]
     results = [m.tool_call_id for m in request.messages if isinstance(m, ToolMessage)]
     assert sorted(calls) == sorted(results), "a provider would refuse this history"
-    verb, _, rest = brief_of(request).partition(" ")
+    verb, _, rest = brief_of(request).splitlines()[-1].partition(" ")
     asked = [m.text.split()[0] for m in request.messages if isinstance(m, HumanMessage)]
     step, held = tool_call("echo", text="x"), tool_call("hold", gate=rest)
     turns = {

@@ -1,4 +1,4 @@
-"""As much of LangGraph Server's HTTP API as our client uses, in this process. It runs real graphs."""
+"""As much of LangGraph Server's HTTP API as our client uses. It runs real graphs."""
 
 import asyncio
 import json

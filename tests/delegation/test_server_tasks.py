@@ -10,7 +10,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from deepagents import create_deep_agent
 from langchain.agents import create_agent
 
 import server_graphs
@@ -19,7 +18,7 @@ from deerflow_core import ConfigError, Harness, RunReport, SubAgentMiddleware, S
 from deerflow_core._delegation.background.server import tasks
 from deerflow_core.testing import ScriptedModel, tool_call
 from server_cases import *  # noqa: F403
-from server_cases import ECHO, shown
+from server_cases import ECHO, deep_agent, shown
 from stand_in_server import HTTPError, StandIn
 from teams import THREAD, echo, plays, task
 
@@ -55,7 +54,7 @@ def test_such_a_spec_turns_the_background_tools_on(run):
     run(create_agent(lead, middleware=[Harness(subagents=[SPEC])]))
     assert "start_async_task" in lead.requests[0].tool_names
     assert "`worker` run on a server" in lead.requests[0].text
-    with pytest.raises(ConfigError, match="'worker' has a graph_id.*background=False"):
+    with pytest.raises(ConfigError, match=r"'worker' has a graph_id.*background=False"):
         SubAgentMiddleware(subagents=[SPEC], background=False)
 
 
@@ -100,8 +99,7 @@ def test_a_read_only_lead_cannot_start_one(desk, server, call):
 
 
 def test_deep_agents_own_background_tools_are_not_silently_replaced(run):
-    harness = Harness(subagents=[SPEC])
-    agent = create_deep_agent(plays("x"), subagents=[SPEC | {"name": "a"}], middleware=[harness])
+    agent = deep_agent(Harness(subagents=[SPEC]), plays("x"), [], subagents=[SPEC | {"name": "a"}])
     with pytest.raises(ConfigError, match="move the specs with a graph_id"):
         run(agent)
 

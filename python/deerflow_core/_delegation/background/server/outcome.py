@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from deerflow_core._core import usage
 from deerflow_core._core.calls import ToolCall
-from deerflow_core._core.run import TURN_CAPPED, Run, Step, StopTask
+from deerflow_core._core.run import BRIEF_ID, TURN_CAPPED, Run, Step, StopTask
 from deerflow_core._core.state import RECEIPTS, RUN, Record, Writes
 from deerflow_core._core.steps import Steps
 from deerflow_core._core.usage import TokenUsage
@@ -68,10 +68,11 @@ def finish(
     """Books an ended attempt in the call's run. A caller that can wait runs the returned steps."""
     assert entry.server is not None and agent.runnable is not None
     work, started_at = _tally(entry, seen), entry.server["started_at"]
+    # The task is set up as a local one would be, only to be handed what the server has done.
     task = delegate.start(
         settings,
         call,
-        Child(definition=agent, graph=agent.runnable),
+        Child(definition=replace(agent, is_fork=False), graph=agent.runnable),
         call_id=entry.tool_call_id,
         description=entry.server["description"],
         brief="",
@@ -133,5 +134,5 @@ def _earlier_answers(end: result.Ending) -> list[str]:
     return [
         f"Its answer before your follow-up: {reply.text}"
         for reply, then in pairwise(end.answer.messages)
-        if isinstance(reply, AIMessage) and (then.id or "").startswith(delegate.brief_id(""))
+        if isinstance(reply, AIMessage) and (then.id or "").startswith(BRIEF_ID)
     ]

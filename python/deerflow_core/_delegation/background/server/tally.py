@@ -16,6 +16,7 @@ from deerflow_core._core.archive import archived_count
 from deerflow_core._core.state import RECEIPTS, RUN, Record, checked
 from deerflow_core._core.usage import TokenUsage
 from deerflow_core._delegation.background.server.thread import messages_in
+from deerflow_core._delegation.fork.history import inherited_part
 from deerflow_core._errors import StateError
 
 
@@ -64,6 +65,7 @@ class Tally(NamedTuple):
 
 def tally(values: Record, before: Counted, brief_id: str) -> Tally:
     messages, ledger = messages_in(values), _ledger(values)
+    del messages[: len(inherited_part(messages))]  # A fork's lead has paid for those.
     places = {message.id: at for at, message in enumerate(messages) if message.id}
     # If neither is there, a summary has replaced all that came before them too.
     known = places.get(before.last_reply or "")

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from pydantic_core import to_jsonable_python
 
 from deerflow_core._core.background import Await
@@ -26,6 +26,7 @@ from deerflow_core._delegation.background.server.thread import ServerThread, Sig
 from deerflow_core._delegation.background.table import FINAL, Entry, Status, Table
 from deerflow_core._delegation.condition import Condition
 from deerflow_core._delegation.finished import Finished
+from deerflow_core._delegation.fork import starting as fork
 from deerflow_core._delegation.remote import questions_in, thread_for
 from deerflow_core._delegation.server_graph import ServerError, ServerGraph
 from deerflow_core._delegation.settings import Settings
@@ -126,10 +127,13 @@ class ServerTasks(Part):
     ) -> Steps[str]:
         run, began = call.run, time.time()
         entry = entry._replace(server=_fields(run, entry, start["description"], began))
-        if past is None:  # As in Deep Agents, a new task has the id of its thread.
+        brief, history = start["brief"], Past()
+        if past is None:  # It is a new task, which has the id of its thread, as in Deep Agents.
             entry = entry._replace(id=_saved(entry)["thread_id"])
+            if (agent := _agent(settings, entry)).is_fork:
+                _, brief, history = fork.begin(agent, (), call, brief, None)
         try:
-            yield from self._send(settings, call, entry, start["brief"], entry.attempt_id)
+            yield from _send(settings, call, entry, entry.attempt_id, brief, history.messages)
         except ServerError as failure:
             if not failure.is_unsure:
                 raise
@@ -147,7 +151,7 @@ class ServerTasks(Part):
             return False
         if self.status(entry) not in ("pending", "running"):
             return False
-        yield from self._send(settings, call, entry, text, delegate.new_task_id(call, call.id))
+        yield from _send(settings, call, entry, delegate.new_task_id(call, call.id), text)
         return True
 
     def stop(self, settings: Settings, entry: Entry) -> Steps[None]:
@@ -275,18 +279,6 @@ class ServerTasks(Part):
             known.stopped_for = reason
         known.seen, known.failure, known.is_due = seen, None, False
 
-    def _send(
-        self, settings: Settings, call: ToolCall, entry: Entry, text: str, message_id: str
-    ) -> Steps[None]:
-        thread, run = _thread(settings, entry), call.run
-        message = HumanMessage(run.redaction.redact(text), id=delegate.brief_id(message_id))
-        # These are Deep Agents' keys, by which an app finds a conversation's tasks.
-        owner = {"subagent_name": entry.agent}
-        owner |= {} if run.thread_id is None else {"parent_thread_id": str(run.thread_id)}
-        context = None if thread.graph.url else _context(call)
-        is_queued = message_id != entry.attempt_id
-        yield Await(thread.send([message], owner, is_queued=is_queued, context=context))
-
     def _finish(
         self, settings: Settings, call: ToolCall, entry: Entry
     ) -> tuple[Finished, Steps[None]]:
@@ -368,6 +360,24 @@ def _thread(settings: Settings, entry: Entry) -> ServerThread:
     server = _agent(settings, entry).runnable
     assert isinstance(server, ServerGraph)
     return ServerThread(server, _saved(entry)["thread_id"], entry.attempt_id)
+
+
+def _send(
+    settings: Settings,
+    call: ToolCall,
+    entry: Entry,
+    key: str,
+    text: str,
+    history: Sequence[BaseMessage] = (),
+) -> Steps[None]:
+    """Sends a message once for each `key`. All but an attempt's first are queued."""
+    thread, run = _thread(settings, entry), call.run
+    messages = [*history, HumanMessage(run.redaction.redact(text), id=delegate.brief_id(key))]
+    # These are Deep Agents' keys, by which an app finds a conversation's tasks.
+    owner = {"subagent_name": entry.agent}
+    owner |= {} if run.thread_id is None else {"parent_thread_id": str(run.thread_id)}
+    context = None if thread.graph.url else _context(call)
+    yield Await(thread.send(messages, owner, is_queued=key != entry.attempt_id, context=context))
 
 
 def _context(call: ToolCall) -> Any:

@@ -134,11 +134,12 @@ class ServerThread(NamedTuple):
                 first = await self._loose_ends(client, runs) if runs and not is_queued else []
         except ServerError as failure:
             raise ServerError(str(failure), failure.status) from None  # No run was asked for.
+        given: Record = {"messages": [*first, *map(_as_input, messages)]}
         async with self.graph.session(_SECONDS) as client:
             await client.runs.create(
                 self.id,
                 self.graph.assistant_id,
-                input={"messages": [*first, *map(_as_input, messages)]},
+                input=given,
                 metadata=tags,
                 webhook=self.graph.webhook,
                 **options,
