@@ -136,7 +136,7 @@ def test_receipts_and_usage_reach_the_ledger_and_the_journal(desk, tmp_path):
         assert row.total_tokens == task_report.total_tokens == 440
         assert journal.transcript(row.id)[0].text == "delegate"
     assert desk.remote_receipts == ["echo", "task"]
-    *_, collecting = desk.reports[0].receipts
+    collecting = list(desk.reports[0].receipts)[3]
     assert (collecting.tool_name, collecting.children) == ("wait_async_tasks", 2)
     assert desk.sdk.threads.get(desk.id)["metadata"]["parent_thread_id"] == "1"
 
