@@ -13,6 +13,7 @@ from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.graph import MessagesState, StateGraph
+from langgraph.types import Command
 from langgraph_sdk import get_sync_client
 
 import own_graphs
@@ -466,6 +467,14 @@ def test_a_fork_is_sent_the_conversation_and_pays_only_for_its_own_replies(desk,
     assert EMAIL not in str(desk.sdk.threads.get_state(last["thread_id"])["values"]["messages"])
     assert desk.tasks == [("completed", 1)] * 2
     assert [one.usage.calls for one in desk.reports[-1].tasks] == [1, 1]
+
+
+def test_a_blocking_task_that_asks_pauses_the_lead(desk):
+    desk.turn(task("ask"))
+    (asked,) = desk.state["__interrupt__"]
+    assert asked.value["subagent"]["name"] == "worker"
+    assert desk.turn(given=Command(resume="yes"))[0].startswith("They said yes")
+    assert desk.tasks == [("completed", 3)]
 
 
 def test_one_agent_serves_several_event_loops(desk):

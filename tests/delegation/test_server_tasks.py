@@ -1,5 +1,6 @@
 """Specs with a `graph_id`, against a stand-in for their server, which can also be made to fail."""
 
+import asyncio
 import copy
 import json
 import logging
@@ -10,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from blockbuster import blockbuster_ctx
 from langchain.agents import create_agent
 
 import server_graphs
@@ -20,7 +22,7 @@ from deerflow_core.testing import ScriptedModel, tool_call
 from server_cases import *  # noqa: F403
 from server_cases import ECHO, deep_agent, shown
 from stand_in_server import HTTPError, StandIn
-from teams import THREAD, echo, plays, task
+from teams import GO, THREAD, echo, plays, saving, task, team
 
 SPEC = {"name": "worker", "description": "Works", "graph_id": "plain"}
 KEY = "sk-live-4f9a1c77e0"
@@ -142,6 +144,14 @@ def test_a_password_in_the_address_is_not_logged(desk, server, caplog):
     desk.turn(start("work"), wait())
     assert server.requests[0][2]["authorization"].startswith("Basic ")
     assert KEY not in caplog.text
+
+
+def test_no_request_blocks_the_event_loop(server):
+    lead = plays([start("work"), task("work")], wait(), "done")
+    agent = team(SPEC | {"url": server.url}, lead=lead, agent=saving())
+    with blockbuster_ctx():
+        state = asyncio.run(agent.ainvoke(GO, THREAD))
+    assert [one.status for one in RunReport.from_state(state).tasks] == ["completed"] * 2
 
 
 def test_only_an_open_task_costs_a_request(desk, server):
