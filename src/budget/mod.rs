@@ -1,7 +1,8 @@
 //! One token account for a tree of agents.
 //!
 //! Each agent has a tab in the [`Account`]. Before a model call it [reserves] the call's estimate
-//! and room for a closing turn; afterwards it [finishes] the call with what was really used.
+//! and room for a closing turn; afterwards it [finishes] the call with what was really used. A tab
+//! may be nested in another, whose caps then hold for both together.
 //!
 //! [reserves]: Account::reserve
 //! [finishes]: Account::finish
@@ -9,6 +10,7 @@
 mod estimate;
 
 use std::collections::HashMap;
+use std::iter::successors;
 use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
@@ -75,6 +77,13 @@ pub struct Limit {
 }
 
 impl Limit {
+    fn level(&self, spent: Tokens) -> Level {
+        Level {
+            used: self.used(spent),
+            cap: self.cap,
+        }
+    }
+
     fn used(&self, tokens: Tokens) -> u64 {
         let tokens = tokens + self.earlier;
         match self.measure {
@@ -120,18 +129,46 @@ struct Tab {
     warn_at: Option<f64>,
     spent: Tokens,
     reserved: Tokens,
-    /// Room for a sub-agent's answer in its lead's next request. It counts in the tree's caps alone.
+    /// Room for a sub-agent's answer in its parent's next request. It counts only in caps above it.
     answer: Tokens,
     memory: Memory,
     /// Whether a call of this invocation has set the anchor. If not, it may be an earlier run's.
     has_own_anchor: bool,
     /// An earlier run's anchor, which is not used until a call bears it out.
     doubted: Option<Anchor>,
+    parent: Option<String>,
+    /// The sum of the tabs that are nested in this one, at any depth.
+    below: Sums,
 }
 
 impl Tab {
-    fn committed(&self) -> Tokens {
-        self.spent + self.reserved + self.memory.held
+    /// What counts in this tab's own caps.
+    fn sums(&self) -> Sums {
+        Sums {
+            spent: self.spent + self.below.spent,
+            committed: self.spent + self.reserved + self.memory.held + self.below.committed,
+        }
+    }
+
+    /// What counts in the caps above it.
+    fn sums_for_parent(&self) -> Sums {
+        let mut sums = self.sums();
+        sums.committed = sums.committed + self.answer;
+        sums
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    spent: Tokens,
+    /// Spent, reserved, or kept for a later call.
+    committed: Tokens,
+}
+
+impl Sums {
+    fn replace(&mut self, old: Self, new: Self) {
+        self.spent = self.spent - old.spent + new.spent;
+        self.committed = self.committed - old.committed + new.committed;
     }
 }
 
@@ -178,13 +215,12 @@ pub struct Reservation {
     counted: u64,
 }
 
-/// The spend of one run's whole tree. Every operation takes constant time.
+/// The spend of one run's whole tree. An operation's time grows only with its tab's depth.
 #[derive(Default)]
 pub struct Account {
     limits: Vec<Limit>,
     tabs: HashMap<String, Tab>,
-    spent: Tokens,
-    committed: Tokens,
+    tree: Sums,
     longest_reply: Option<u64>,
     anchors: HashMap<String, Anchor>,
 }
@@ -200,9 +236,25 @@ impl Account {
         self.change(tab, |tab| (tab.limits, tab.warn_at) = (limits, warn_at));
     }
 
+    /// Has `tab` count in the caps of `parent` too, with what it has spent already. A tab keeps
+    /// its first parent, and is never nested in itself.
+    pub fn nest(&mut self, tab: &str, parent: &str) {
+        self.change(parent, |_| {});
+        self.change(tab, |_| {});
+        let (own, above) = (&self.tabs[tab], &self.tabs[parent]);
+        let mut line = successors(Some(above), |tab| self.parent_of(tab));
+        if own.parent.is_some() || line.any(|other| std::ptr::eq(other, own)) {
+            return;
+        }
+        let sums = own.sums_for_parent();
+        self.change(tab, |tab| tab.parent = Some(parent.to_owned()));
+        self.pass_up(Some(parent.to_owned()), Sums::default(), sums);
+    }
+
     /// Whether any cap applies to `tab`. Without one, requests need not be counted.
     pub fn is_capped(&self, tab: &str) -> bool {
-        !self.limits.is_empty() || self.tabs.get(tab).is_some_and(|tab| !tab.limits.is_empty())
+        let has_caps = |tab| self.caps(tab, Tokens::default()).next().is_some();
+        !self.limits.is_empty() || self.tabs.get(tab).is_some_and(has_caps)
     }
 
     /// Loads saved spend. It only ever raises the tab, so loading twice is harmless.
@@ -304,7 +356,7 @@ impl Account {
                 crowds_the_run && anchor.is_far_too_high() && !tab.memory.anchor_recurs
             }
         };
-        if self.limits.iter().chain(&tab.limits).any(is_doubtful) {
+        if (self.caps(tab, Tokens::default())).any(|(limit, _)| is_doubtful(limit)) {
             self.change(name, |tab| tab.doubted = tab.memory.anchor.take());
         }
     }
@@ -391,24 +443,33 @@ impl Account {
             .find(|level| level.used >= level.cap)
     }
 
+    fn parent_of(&self, tab: &Tab) -> Option<&Tab> {
+        self.tabs.get(tab.parent.as_ref()?)
+    }
+
+    /// Each cap that holds for `tab`, with what counts in it if the tab keeps room for `answer`.
+    fn caps<'a>(&'a self, tab: &'a Tab, answer: Tokens) -> impl Iterator<Item = (&'a Limit, Sums)> {
+        let above = successors(self.parent_of(tab), |tab| self.parent_of(tab));
+        let outer = std::iter::once((&self.limits, self.tree))
+            .chain(above.map(|tab| (&tab.limits, tab.sums())))
+            .map(move |(limits, mut sums)| {
+                sums.committed = sums.committed + answer;
+                (limits, sums)
+            });
+        outer
+            .chain([(&tab.limits, tab.sums())])
+            .flat_map(|(limits, sums)| limits.iter().map(move |limit| (limit, sums)))
+    }
+
     fn levels<'a>(&'a self, tab: &'a Tab) -> impl Iterator<Item = Level> + 'a {
-        let tree = self.limits.iter().map(|limit| (limit, self.spent));
-        tree.chain(tab.limits.iter().map(|limit| (limit, tab.spent)))
-            .map(|(limit, spent)| Level {
-                used: limit.used(spent),
-                cap: limit.cap,
-            })
+        self.caps(tab, Tokens::default())
+            .map(|(limit, sums)| limit.level(sums.spent))
     }
 
     fn overdrawn(&self, tab: &Tab, more: Tokens, answer: Tokens) -> Option<Level> {
-        let tree = self
-            .limits
-            .iter()
-            .map(|limit| (limit, self.committed + answer));
-        tree.chain(tab.limits.iter().map(|limit| (limit, tab.committed())))
-            .zip(self.levels(tab))
-            .find(|((limit, committed), _)| limit.used(*committed + more) > limit.cap)
-            .map(|(_, level)| level)
+        self.caps(tab, answer)
+            .find(|(limit, sums)| limit.used(sums.committed + more) > limit.cap)
+            .map(|(limit, sums)| limit.level(sums.spent))
     }
 
     /// A reply's length is unknown: expect the longest so far, and a share of the cap at least.
@@ -425,10 +486,18 @@ impl Account {
             Some(tab) => tab,
             None => self.tabs.entry(name.to_owned()).or_default(),
         };
-        let (spent, committed) = (tab.spent, tab.committed() + tab.answer);
+        let old = tab.sums_for_parent();
         change(tab);
-        self.spent = self.spent - spent + tab.spent;
-        self.committed = self.committed - committed + tab.committed() + tab.answer;
+        let (new, parent) = (tab.sums_for_parent(), tab.parent.clone());
+        self.tree.replace(old, new);
+        self.pass_up(parent, old, new);
+    }
+
+    fn pass_up(&mut self, mut parent: Option<String>, old: Sums, new: Sums) {
+        while let Some(tab) = parent.and_then(|name| self.tabs.get_mut(&name)) {
+            tab.below.replace(old, new);
+            parent = tab.parent.clone();
+        }
     }
 }
 
@@ -461,7 +530,7 @@ mod tests {
         let mut account = capped(1000);
         let level = Level { used: 0, cap: 1000 };
         assert_eq!(account.admit("lead", &call(2000)), Admission::Stop(level));
-        assert_eq!(account.committed, Tokens::default());
+        assert_eq!(account.tree.committed, Tokens::default());
     }
 
     #[test]
@@ -473,7 +542,23 @@ mod tests {
         };
         account.recall("child", spent, None);
         account.recall("child", spent, None);
-        assert_eq!(account.spent, spent);
+        assert_eq!(account.tree.spent, spent);
+    }
+
+    #[test]
+    fn a_cap_holds_for_the_tabs_nested_in_it_whenever_they_are_nested() {
+        let mut account = Account::default();
+        account.limit_tab("a", capped(1000).limits, None);
+        let spent = |input| Tokens { input, output: 0 };
+        account.charge("c", spent(600));
+        for (tab, parent) in [("c", "b"), ("b", "a"), ("b", "a"), ("a", "c")] {
+            account.nest(tab, parent);
+        }
+        assert!(account.is_capped("c") && account.exhausted("a").is_none());
+        assert!(matches!(account.admit("b", &call(500)), Admission::Stop(_)));
+        account.charge("c", spent(400));
+        assert!(account.exhausted("a").is_some());
+        assert_eq!(account.tree.spent, spent(1000));
     }
 
     #[test]
@@ -512,12 +597,12 @@ mod tests {
                     agents.swap_remove(index);
                 }
             }
-            let spent = account.spent.input + account.spent.output;
+            let spent = account.tree.spent.input + account.tree.spent.output;
             assert!(
                 spent <= cap && spent > cap / 2,
                 "seed {seed}: {spent} of {cap}"
             );
-            assert_eq!(account.committed, account.spent);
+            assert_eq!(account.tree.committed, account.tree.spent);
         }
     }
 }

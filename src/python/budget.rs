@@ -82,6 +82,10 @@ impl Account {
         Ok(())
     }
 
+    fn nest(&self, tab: &str, parent: &str) {
+        lock(&self.inner).nest(tab, parent);
+    }
+
     fn is_capped(&self, tab: &str) -> bool {
         lock(&self.inner).is_capped(tab)
     }

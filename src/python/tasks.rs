@@ -17,6 +17,17 @@ fn until(ended: bool) -> Until {
     if ended { Until::Ended } else { Until::Dequeued }
 }
 
+fn timeout(seconds: Option<f64>) -> PyResult<Option<Duration>> {
+    match seconds {
+        None => Ok(None),
+        // Only a timeout too long to ever pass fails to convert.
+        Some(seconds) if seconds > 0.0 => Ok(Duration::try_from_secs_f64(seconds).ok()),
+        Some(seconds) => Err(ConfigError::new_err(format!(
+            "timeout_seconds must be above 0, or None; got {seconds}"
+        ))),
+    }
+}
+
 #[pyclass(frozen, module = "deerflow_core._native")]
 struct Supervisor(tasks::Supervisor);
 
@@ -36,16 +47,7 @@ impl Supervisor {
     }
 
     fn submit(&self, timeout_seconds: Option<f64>) -> PyResult<Ticket> {
-        let timeout = match timeout_seconds {
-            None => None,
-            // Only a timeout too long to ever pass fails to convert.
-            Some(seconds) if seconds > 0.0 => Duration::try_from_secs_f64(seconds).ok(),
-            Some(seconds) => {
-                return Err(ConfigError::new_err(format!(
-                    "timeout_seconds must be above 0, or None; got {seconds}"
-                )));
-            }
-        };
+        let timeout = timeout(timeout_seconds)?;
         catching(|| Ok(Ticket(self.0.submit(timeout)?)))
     }
 }
@@ -83,6 +85,23 @@ impl Ticket {
             )));
         };
         catching(|| Ok(self.0.end(end)))
+    }
+
+    fn submit(&self, timeout_seconds: Option<f64>) -> PyResult<Self> {
+        let timeout = timeout(timeout_seconds)?;
+        catching(|| Ok(Self(self.0.submit(timeout)?)))
+    }
+
+    fn cancel_children(&self) {
+        self.0.cancel_children();
+    }
+
+    fn begin_work(&self) {
+        self.0.begin_work();
+    }
+
+    fn end_work(&self) {
+        self.0.end_work();
     }
 
     #[pyo3(signature = (*, ended, signals))]

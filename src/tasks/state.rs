@@ -1,4 +1,4 @@
-//! The life of a task: queued, running, then one end.
+//! The life of a task: queued, running, perhaps waiting for tasks of its own, then one end.
 
 /// How a task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,10 +40,12 @@ impl End {
 /// Where a task is now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    /// Waiting for a slot.
+    /// Waiting for a slot, at first or after it has waited for its children.
     Queued,
     /// Holding a slot, with its clock running.
     Running,
+    /// Waiting for its children, with no slot. Its clock still runs.
+    Waiting,
     /// Over, for good.
     Ended(End),
 }
@@ -54,6 +56,7 @@ impl State {
         match self {
             Self::Queued => "queued",
             Self::Running => "running",
+            Self::Waiting => "waiting",
             Self::Ended(end) => end.name(),
         }
     }
@@ -70,7 +73,7 @@ impl State {
 /// What to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Until {
-    /// The task got a slot, or ended without one.
+    /// The task got a slot, needs none for now, or ended without one.
     Dequeued,
     /// The task ended.
     Ended,

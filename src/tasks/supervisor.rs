@@ -1,20 +1,19 @@
-//! Slots, the queue and deadlines.
+//! Tasks, their tickets and their deadlines.
 //!
 //! Locks are taken in one order: a run's slots, then one task's signals, then a mailbox.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 
+use super::slots::Slots;
 use super::{End, State, Until, lock};
 use crate::process::PerProcess;
 
@@ -76,38 +75,15 @@ impl Supervisor {
 
     /// Adds a task, which runs at once if a slot is free. Its `timeout` starts when it does.
     pub fn submit(&self, timeout: Option<Duration>) -> io::Result<Ticket> {
-        let deadline = match (timeout, &self.timers) {
-            (None, _) => None,
-            (Some(timeout), Some(timers)) => Some((timeout, timers.clone())),
-            (Some(timeout), None) => Some((timeout, own_timers()?.clone())),
-        };
-        let run = self.run();
-        let mut slots = lock(&run.slots);
-        slots.submitted += 1;
-        let task = Arc::new(Task {
-            id: slots.submitted,
-            run: Arc::clone(run),
-            deadline,
-            submitted: Instant::now(),
-            admitted: OnceLock::new(),
-            ended: OnceLock::new(),
-            signals: Mutex::default(),
-            changed: Condvar::new(),
-        });
-        live().fetch_add(1, Ordering::Relaxed);
-        slots.queue.push_back(Arc::clone(&task));
-        slots.admit();
-        Ok(Ticket(task))
+        self.run().submit(timeout, None)
     }
 
     fn run(&self) -> &Arc<Run> {
         let Ok(run) = self.run.get_or_try_init(|| {
             Ok::<_, Infallible>(Arc::new(Run {
                 pid: std::process::id(),
-                slots: Mutex::new(Slots {
-                    limit: self.limit,
-                    ..Slots::default()
-                }),
+                timers: self.timers.clone(),
+                slots: Mutex::new(Slots::new(self.limit)),
             }))
         });
         run
@@ -116,29 +92,51 @@ impl Supervisor {
 
 struct Run {
     pid: u32,
+    timers: Option<Handle>,
     slots: Mutex<Slots>,
 }
 
-#[derive(Default)]
-struct Slots {
-    limit: usize,
-    submitted: u64,
-    /// A task that ends while queued stays here until its turn, so that ending one costs O(1).
-    queue: VecDeque<Arc<Task>>,
-    running: FxHashMap<u64, Arc<Task>>,
+impl Run {
+    fn submit(
+        self: &Arc<Self>,
+        timeout: Option<Duration>,
+        parent: Option<&Task>,
+    ) -> io::Result<Ticket> {
+        let deadline = match (timeout, &self.timers) {
+            (None, _) => None,
+            (Some(timeout), Some(timers)) => Some((timeout, timers.clone())),
+            (Some(timeout), None) => Some((timeout, own_timers()?.clone())),
+        };
+        let task = |id| {
+            Arc::new(Task {
+                id,
+                run: Arc::clone(self),
+                deadline,
+                submitted: Instant::now(),
+                phase: AtomicU8::new(Phase::Queued as u8),
+                admitted: OnceLock::new(),
+                ended: OnceLock::new(),
+                signals: Mutex::default(),
+                changed: Condvar::new(),
+            })
+        };
+        if parent.is_some_and(Task::inherited) {
+            return Ok(Ticket(task(0))); // It reads as cancelled, like its parent.
+        }
+        let mut slots = lock(&self.slots);
+        let task = task(slots.next_id());
+        live().fetch_add(1, Ordering::Relaxed);
+        slots.add(Arc::clone(&task), parent.map(|parent| parent.id));
+        Ok(Ticket(task))
+    }
 }
 
-impl Slots {
-    fn admit(&mut self) {
-        while self.running.len() < self.limit
-            && let Some(task) = self.queue.pop_front()
-        {
-            if task.ended.get().is_none() {
-                task.start();
-                self.running.insert(task.id, task);
-            }
-        }
-    }
+/// Where a task that has not ended is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Queued,
+    Running,
+    Waiting,
 }
 
 type Watcher = Box<dyn FnOnce() + Send>;
@@ -149,12 +147,13 @@ struct Signals {
     watchers: Vec<(Until, Watcher)>,
 }
 
-struct Task {
-    id: u64,
+pub(super) struct Task {
+    pub(super) id: u64,
     run: Arc<Run>,
     deadline: Option<(Duration, Handle)>,
     submitted: Instant,
-    // Both are set under the run's lock, and read without it.
+    // These three are set under the run's lock, and read without it.
+    phase: AtomicU8,
     admitted: OnceLock<Instant>,
     ended: OnceLock<(End, Instant)>,
     signals: Mutex<Signals>,
@@ -163,11 +162,21 @@ struct Task {
 
 impl Task {
     fn state(&self) -> State {
-        match (self.ended.get(), self.admitted.get()) {
+        match (self.ended.get(), self.phase()) {
             (Some(&(end, _)), _) => State::Ended(end),
-            (None, Some(_)) => State::Running,
-            (None, None) => State::Queued,
+            (None, Phase::Queued) => State::Queued,
+            (None, Phase::Running) => State::Running,
+            (None, Phase::Waiting) => State::Waiting,
         }
+    }
+
+    pub(super) fn phase(&self) -> Phase {
+        [Phase::Queued, Phase::Running, Phase::Waiting]
+            [usize::from(self.phase.load(Ordering::Acquire))]
+    }
+
+    pub(super) fn has_started(&self) -> bool {
+        self.admitted.get().is_some()
     }
 
     /// Whether this is a copy made by `fork`, whose locks may be held by threads that are gone.
@@ -175,48 +184,49 @@ impl Task {
         self.run.pid != std::process::id()
     }
 
-    fn start(self: &Arc<Self>) {
-        let now = *self.admitted.get_or_init(Instant::now);
-        let timer = self.deadline.as_ref().map(|(timeout, timers)| {
-            let (task, due) = (Arc::clone(self), now + LONGEST_TIMEOUT.min(*timeout));
-            let expire = async move {
-                sleep_until(due).await;
-                task.end(End::TimedOut);
-            };
-            timers.spawn(expire).abort_handle()
-        });
-        self.announce(timer);
+    /// Moves the task on. Its clock starts the first time that it runs.
+    pub(super) fn enter(self: &Arc<Self>, phase: Phase) {
+        if phase == Phase::Running && !self.has_started() {
+            let now = *self.admitted.get_or_init(Instant::now);
+            if let Some((timeout, timers)) = &self.deadline {
+                let (task, due) = (Arc::clone(self), now + LONGEST_TIMEOUT.min(*timeout));
+                let expire = async move {
+                    sleep_until(due).await;
+                    task.end(End::TimedOut);
+                };
+                lock(&self.signals).timer = Some(timers.spawn(expire).abort_handle());
+            }
+        }
+        self.phase.store(phase as u8, Ordering::Release);
+        self.announce();
     }
 
     fn end(&self, end: End) -> bool {
-        if self.ended.get().is_some() || self.inherited() {
-            return false;
-        }
-        let mut slots = lock(&self.run.slots);
-        let first = self.settle(end);
-        slots.running.remove(&self.id);
-        slots.admit();
-        first
+        self.with_slots(|slots| slots.end(self.id, end))
+            .unwrap_or(false)
     }
 
-    fn settle(&self, end: End) -> bool {
-        if self.ended.get().is_some() {
-            return false;
-        }
+    /// Does nothing for a task that has ended.
+    fn with_slots<T>(&self, change: impl FnOnce(&mut Slots) -> T) -> Option<T> {
+        let is_live = self.ended.get().is_none() && !self.inherited();
+        is_live.then(|| change(&mut lock(&self.run.slots)))
+    }
+
+    /// Records the end. `Slots` calls this once for each task.
+    pub(super) fn settle(&self, end: End) {
         // Before the state shows, so that whoever sees the end also sees the count without it.
         live().fetch_sub(1, Ordering::Relaxed);
         self.ended.get_or_init(|| (end, Instant::now()));
-        self.announce(None);
-        true
+        if let Some(timer) = lock(&self.signals).timer.take() {
+            timer.abort();
+        }
+        self.announce();
     }
 
-    /// Replaces the timer, and wakes those who wait for this task and no one else.
-    fn announce(&self, timer: Option<AbortHandle>) {
+    /// Wakes those who wait for this task and no one else.
+    fn announce(&self) {
         let state = self.state();
         let mut signals = lock(&self.signals);
-        if let Some(old) = std::mem::replace(&mut signals.timer, timer) {
-            old.abort();
-        }
         let due = |(until, _): &mut (Until, Watcher)| state.reached(*until);
         for (_, wake) in signals.watchers.extract_if(.., due) {
             wake();
@@ -233,23 +243,47 @@ impl Ticket {
     /// Where the task is now. A forked child sees its parent's live tasks as cancelled.
     pub fn state(&self) -> State {
         match self.0.state() {
-            State::Queued | State::Running if self.0.inherited() => State::Ended(End::Cancelled),
+            state @ State::Ended(_) => state,
+            _ if self.0.inherited() => State::Ended(End::Cancelled),
             state => state,
         }
     }
 
-    /// Ends the task and frees its slot. False, with no effect, if it had ended already.
+    /// Ends the task, cancels its descendants and frees their slots. False, with no effect, if it
+    /// had ended already.
     pub fn end(&self, end: End) -> bool {
         self.0.end(end)
     }
 
-    /// Time spent waiting for a slot, so far or in all.
+    /// Adds a child of this task. While a task has children and no work of its own, it holds no
+    /// slot. When the last one ends it is queued again, ahead of all tasks that have yet to start.
+    pub fn submit(&self, timeout: Option<Duration>) -> io::Result<Self> {
+        self.0.run.submit(timeout, Some(&self.0))
+    }
+
+    /// Cancels the task's descendants, and any that are submitted later.
+    pub fn cancel_children(&self) {
+        self.0.with_slots(|slots| slots.cancel_children(self.0.id));
+    }
+
+    /// Says that the task has work of its own beside its children, for which it needs a slot. The
+    /// work may start at [`Until::Dequeued`].
+    pub fn begin_work(&self) {
+        self.0.with_slots(|slots| slots.count_work(self.0.id, 1));
+    }
+
+    /// Undoes one [`Ticket::begin_work`].
+    pub fn end_work(&self) {
+        self.0.with_slots(|slots| slots.count_work(self.0.id, -1));
+    }
+
+    /// Time spent waiting for the first slot, so far or in all.
     pub fn queued_for(&self) -> Duration {
         let admitted = self.0.admitted.get().copied();
         admitted.unwrap_or_else(|| self.last_moment()) - self.0.submitted
     }
 
-    /// Time spent holding a slot, so far or in all.
+    /// Time since the task first got a slot, so far or in all.
     pub fn running_for(&self) -> Duration {
         let admitted = self.0.admitted.get();
         admitted.map_or(Duration::ZERO, |&start| self.last_moment() - start)

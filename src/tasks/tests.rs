@@ -129,3 +129,61 @@ fn a_forgotten_wait_is_not_posted() {
     mailbox.close();
     assert!(mailbox.wait().is_empty());
 }
+
+#[test]
+fn a_waiting_parent_lends_its_slot_and_gets_it_back_first() {
+    let tickets = submit(&supervisor(1), 2, None);
+    let children = [(); 2].map(|()| tickets[0].submit(None).unwrap());
+    assert_eq!(states(&tickets), [State::Waiting, State::Queued]);
+    assert_eq!(states(&children), [State::Running, State::Queued]);
+    drop(children);
+    assert_eq!(states(&tickets), [State::Running, State::Queued]);
+}
+
+#[test]
+fn a_parent_needs_a_slot_for_work_of_its_own() {
+    let parent = supervisor(1).submit(None).unwrap();
+    let children = [(); 2].map(|()| parent.submit(None).unwrap());
+    parent.begin_work();
+    assert_eq!(parent.state(), State::Queued);
+    children[0].end(End::Completed);
+    assert_eq!(parent.state(), State::Running);
+    assert_eq!(children[1].state(), State::Queued);
+    parent.end_work();
+    assert_eq!(children[1].state(), State::Running);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_passes_while_a_parent_waits_and_ends_its_descendants() {
+    let mut line = submit(&supervisor(1).on_current_runtime(), 1, Some(SECOND));
+    for depth in 0..100_000 {
+        line.push(line[depth].submit(None).unwrap());
+    }
+    sleep(2 * SECOND).await;
+    line.push(line[0].submit(None).unwrap());
+    assert_eq!(line[0].state(), TIMED_OUT);
+    let cancelled = |ticket: &Ticket| ticket.state() == State::Ended(End::Cancelled);
+    assert!(line[1..].iter().all(cancelled));
+}
+
+#[test]
+fn any_tree_keeps_to_its_slots_and_leaves_none_idle() {
+    let mut random = fastrand::Rng::with_seed(11);
+    let (supervisor, mut live) = (supervisor(3), Vec::<Ticket>::new());
+    for _ in 0..20_000 {
+        let chosen = live.get(random.usize(..=live.len()));
+        match (chosen, random.u8(..12)) {
+            (None, _) => live.push(supervisor.submit(None).unwrap()),
+            (Some(parent), 0..6) => live.push(parent.submit(None).unwrap()),
+            (Some(ticket), 6) => ticket.begin_work(),
+            (Some(ticket), 7 | 8) => ticket.end_work(),
+            (Some(ticket), 9) => ticket.cancel_children(),
+            (Some(ticket), _) => assert!(ticket.end(End::Completed)),
+        }
+        live.retain(|ticket| !ticket.state().reached(Until::Ended));
+        let count = |state| live.iter().filter(|one| one.state() == state).count();
+        let running = count(State::Running);
+        assert_eq!(running, (running + count(State::Queued)).min(3));
+        assert_eq!(running == 0, live.is_empty());
+    }
+}

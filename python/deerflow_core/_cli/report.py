@@ -127,6 +127,8 @@ def _details(chosen: JournalRun, hide: Hide) -> Iterator[str]:
         took = "" if task.duration is None else f", {task.duration:,.1f} s"
         yield ""
         yield f"Task     {task.id}"
+        if task.parent_id is not None:
+            yield f"Parent   {task.parent_id}"
         yield f"Agent    {hide(task.agent)}"
         status = status_text(task.status, task.stop_reason)
         yield f"Status   {status}{took}, {task.total_tokens:,} tokens"

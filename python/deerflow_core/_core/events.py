@@ -25,6 +25,8 @@ class TaskInfo(NamedTuple):
     description: str
     model_name: str | None
     started_at: float
+    parent_id: str | None = None
+    """The task whose sub-agent started this one, or `None` if the lead did."""
 
 
 class RunProgressed(NamedTuple):

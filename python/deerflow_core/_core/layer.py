@@ -118,7 +118,10 @@ class Layer:
         meter_token = METER.set(None if is_ours else run.meter or side_calls.meter_of(run))
         try:
             call.stages = (run.layers.get(self) or (yield from self._start(call))).stages
-            result = yield from self._call_tool(call, handler)
+            if run.review is not None and call.outer is None:
+                result = yield from run.review(call, partial(self._call_tool, call, handler))
+            else:
+                result = yield from self._call_tool(call, handler)
             if call.guard_error is not None:
                 raise call.guard_error
         except BaseException as error:
@@ -203,14 +206,17 @@ def _leave(token: Any, meter_token: Any) -> None:
 
 
 def _recover(call: Call) -> Steps[None]:
-    """At a lead's first call, reads the archive and what an unfinished tool step has left."""
+    """At a run's first call, reads the archive and what an unfinished tool step has left."""
     run = call.run
-    if run.task is not None or RUN not in call.channels:
+    if (run.task is not None and not run.task.may_delegate) or RUN not in call.channels:
         return
-    yield from load_archive(run)
+    if run.task is None:
+        yield from load_archive(run)
     if run.resumed_at is not None:
         if run.resumed_at == graph.current_checkpoint(call.config):
             run.recover((yield from unfinished.of_resumed_step(call.config)))
+        return
+    if run.task is not None:  # A sub-agent never gets new input.
         return
     calls = yield from unfinished.of_abandoned_steps(call.config, saved(call.graph_channels, RUN))
     spent: dict[str, TokenUsage] = {}

@@ -10,7 +10,7 @@ import itertools
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar, cast
@@ -35,13 +35,15 @@ from deerflow_core._core.state import (
     Writes,
     read_state,
 )
-from deerflow_core._core.steps import Effect, Once
+from deerflow_core._core.steps import Effect, Once, Steps
 from deerflow_core._core.unfinished import UnfinishedCall
 from deerflow_core._host import approvals, deep_agents, graph
 from deerflow_core._host.invocation import Invocation, enclosing, running
 from deerflow_core._native import History, MessageCache, Stages, Ticket
 
 PartT = TypeVar("PartT", bound="Part")
+# It is given a tool call and the steps that make that call, and returns the call's result.
+Review = Callable[[Any, Callable[[], Steps[Any]]], Steps[Any]]
 TURN_CAPPED = "turn_capped"
 CURRENT_TASK: ContextVar[Task | None] = ContextVar("deerflow_core.task", default=None)
 
@@ -105,6 +107,7 @@ class Run:
         parent: The run of the agent that handed out that task.
         outer_task: For a compiled sub-agent with guards of its own, the task that it works on.
             Such an agent leads a tree of its own, with its own budget and ledger.
+        review: That of its task or its outer task.
         limited_by: The task whose limit on turns holds for this agent.
         conversation_id: The same in each run of a conversation that the caller passes back in.
         shared: The state that it shares with the other agents of a graph, if it does.
@@ -134,6 +137,7 @@ class Run:
         self.depth: int = self.parent.depth + 1 if self.parent else 0
         outer = None if task else CURRENT_TASK.get()
         self.outer_task = outer if outer and outer.is_compiled else None
+        self.review: Review | None = getattr(task or self.outer_task, "review", None)
         self.limited_by = task or (outer if outer and not outer.is_guarded else None)
         self.agent = task.info.agent if task else LEAD
         self.thread_id = config.get("configurable", {}).get("thread_id")
@@ -353,6 +357,14 @@ class Task:
     """The policy that the sub-agent's spec adds to those of its parent."""
     earlier_receipts: Sequence[str] = ()
     """The receipts of the history that the sub-agent starts from, which it may cite."""
+    may_delegate: bool = False
+    """Whether the sub-agent may start tasks that belong to its parent's tree."""
+    is_counted: bool = True
+    """Whether it counts towards the limit on a run's tasks."""
+    review: Review | None = None
+    """Holds each tool call to the approval rules that the sub-agent's own graph lacks."""
+    closed_receipts: list[str] = field(default_factory=list)
+    """Those of this invocation. A sub-agent that is stopped in a step has some that state lacks."""
     ticket: Ticket = field(init=False)
     is_replayed: bool = False
     """Whether it was stopped in an earlier invocation, and now only loads its state."""
@@ -412,6 +424,8 @@ class TaskResult:
     task: Task
     answer: str
     stop_reason: str | None
+    receipts_below: Sequence[str] = ()
+    """Those of the tasks that it had started, which it may not have taken back before it ended."""
     receipts: list[str] | None = None
     execution: Record | None = None
     notes: list[str] = field(default_factory=list)

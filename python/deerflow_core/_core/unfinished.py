@@ -3,31 +3,43 @@
 A call that finished has its writes pending beside the checkpoint, and a sub-agent that paused or
 was killed has a checkpoint of its own. If the step is resumed, the run goes on from these. If the
 thread gets new input instead, LangGraph drops the step, but its spend and receipts still count.
+A sub-agent may have been in such a step itself, so the checkpoints are read to any depth.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from deerflow_core._core import usage
 from deerflow_core._core.results import TASK_ID
-from deerflow_core._core.state import RUN, Record, Saved, apply_writes
+from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Saved, apply_writes
 from deerflow_core._core.steps import Either, Steps
 from deerflow_core._host import graph
+
+# The status in the record of a task that has not ended. Such a record is never saved.
+UNFINISHED = "unfinished"
 
 
 class UnfinishedCall(NamedTuple):
     """What one tool call, or the sub-agent inside it, had saved."""
 
     saved: Saved
+    """A sub-agent's has the records, placeholders and outputs of the tasks below it too."""
     spent: dict[str, usage.TokenUsage]
-    """By task id."""
+    """By task id, for the tasks at every depth."""
     is_abandoned: bool
     compiled_task: tuple[str, str] | None = None
     """The agent's name and the task's id, if a compiled sub-agent's own guards saved this."""
     task_call_id: str | None = None
     """The id of the `task` call, if a sub-agent saved this."""
+    task: Record | None = None
+    """The record of that sub-agent's task, with the status `UNFINISHED`."""
+    other_tasks: Sequence[Record] = ()
+    """The records of the tasks below that one, or else of those that the call has ended."""
+    inner_calls: Sequence["UnfinishedCall"] = ()
+    """The sub-agent's own unfinished `task` calls."""
 
 
 def of_resumed_step(config: RunnableConfig) -> Steps[list[UnfinishedCall]]:
@@ -67,21 +79,82 @@ def _read(
     calls, thread_id = [], config["configurable"].get("thread_id")
     for namespace, writes in tasks:
         saved = apply_writes({}, writes)
-        ended = {task["id"]: usage.total([task["usage"]]) for task in saved.run.get("tasks", ())}
-        calls.append(UnfinishedCall(saved, ended, is_abandoned))
+        ended = saved.run.get("tasks", ())
+        calls.append(UnfinishedCall(saved, _by_id(ended), is_abandoned, other_tasks=ended))
         if any(key == "messages" for key, _ in writes):
             continue
         where = {"configurable": {"thread_id": thread_id, "checkpoint_ns": namespace}}
         child = yield Either(saver.get_tuple, saver.aget_tuple, where)
-        if child is None or not isinstance(task_id := child.metadata.get(TASK_ID), str):
-            continue
-        values = child.checkpoint["channel_values"]
-        saved = apply_writes(values, [write[1:] for write in child.pending_writes or ()])
-        is_ours = saved.run.get("id") == task_id
-        compiled = None if is_ours else (child.metadata.get("lc_agent_name", ""), task_id)
-        spent, call_id = {task_id: _spent(saved, values)}, child.metadata.get("lc_tool_call_id")
-        calls.append(UnfinishedCall(saved, spent, is_abandoned, compiled, call_id))
+        task_id = child and child.metadata.get(TASK_ID)
+        # A graph that one of a sub-agent's tools runs has that sub-agent's metadata.
+        if isinstance(task_id, str) and task_id != config.get("metadata", {}).get(TASK_ID):
+            calls.append((yield from _read_task(saver, child, task_id, is_abandoned=is_abandoned)))
     return calls
+
+
+def _read_task(
+    saver: BaseCheckpointSaver[Any], child: CheckpointTuple, task_id: str, *, is_abandoned: bool
+) -> Steps[UnfinishedCall]:
+    """Reads a sub-agent's latest checkpoint, and those of the unfinished tasks below it."""
+    values, where = child.checkpoint["channel_values"], child.config["configurable"]
+    metadata: dict[str, Any] = dict(child.metadata)
+    saved = apply_writes(values, [write[1:] for write in child.pending_writes or ()])
+    inner = list[UnfinishedCall]()
+    if saved.run:
+        config: RunnableConfig = {
+            "configurable": {**where, "checkpoint_ns": f"{where['checkpoint_ns']}|"},
+            "metadata": metadata,
+        }
+        steps = graph.saved_tasks(config, child)
+        for call in (yield from _read(config, saver, steps, is_abandoned=is_abandoned)):
+            if call.task is not None:
+                inner.append(call)
+                label = _description(values.get("messages"), call.task_call_id)
+                saved = _with_task(saved, call, call.task | {"parent_id": task_id, **label})
+    # The sub-agents of a compiled one belong to a tree of its own, and count as its usage.
+    is_ours, agent = saved.run.get("id") == task_id, metadata.get("lc_agent_name", "")
+    below = saved.run.get("tasks", ()) if is_ours else ()
+    own = saved._replace(run=saved.run | {"tasks": []}) if is_ours else saved
+    call_id = metadata.get("lc_tool_call_id")
+    task = {
+        "id": task_id,
+        "agent": agent,
+        "tool_call_id": call_id,
+        "description": "",
+        "status": UNFINISHED,
+        "stop_reason": None,
+        "error": None,
+        "started_at": saved.run.get("started_at"),
+        "duration": 0.0,
+        "usage": _spent(own, values).as_record(),
+        "guards": saved.run.get("guards", {}),
+        "namespace": where["checkpoint_ns"],
+    }
+    compiled = None if is_ours else (agent, task_id)
+    spent = _by_id([task, *below])
+    return UnfinishedCall(saved, spent, is_abandoned, compiled, call_id, task, below, inner)
+
+
+def _with_task(saved: Saved, call: UnfinishedCall, task: Record) -> Saved:
+    """A sub-agent's state, as if it had taken back the unfinished `task` of its own `call`."""
+    private = {
+        field: {**saved.private.get(field, {}), **call.saved.private.get(field, {})}
+        for field in ("values", "outputs")
+    }
+    tasks = [*saved.run.get("tasks", ()), task, *call.other_tasks]
+    return Saved(saved.run | {"tasks": tasks}, saved.receipts, saved.private | private)
+
+
+def _description(messages: object, call_id: str | None) -> Record:
+    for message in reversed(messages if isinstance(messages, list) else ()):
+        for call in getattr(message, "tool_calls", ()):
+            if call["id"] == call_id:
+                return {"description": str(call["args"].get("description", ""))[:SUMMARY_CHARS]}
+    return {}
+
+
+def _by_id(tasks: Sequence[Record]) -> dict[str, usage.TokenUsage]:
+    return {task["id"]: usage.total([task["usage"]]) for task in tasks}
 
 
 def _spent(saved: Saved, values: dict[str, Any]) -> usage.TokenUsage:

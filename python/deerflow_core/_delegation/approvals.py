@@ -1,18 +1,30 @@
 """Keeps delegation from being a way round an approval."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware.types import ToolCallRequest
+from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.runtime import get_runtime
 
+from deerflow_core._core import results
+from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.run import Step
 from deerflow_core._core.stage import ActiveGuards, Middleware
+from deerflow_core._core.steps import Either, Steps, adrive, drive
+from deerflow_core._core.tool_call import rewrite
 from deerflow_core._delegation.specs import Definition, Tool
+from deerflow_core._delegation.task import Delegation
 from deerflow_core._errors import ConfigError
 from deerflow_core._fusion.dispatcher import flattened
-from deerflow_core._host.approvals import node_middleware
+from deerflow_core._host.approvals import has_tool_hook, node_middleware
 from deerflow_core._host.tools import tool_name
+
+Approvals = HumanInTheLoopMiddleware[Any, Any, Any]
 
 
 def check_approvals(
@@ -58,7 +70,7 @@ def _watched(middleware: Iterable[Middleware]) -> set[str]:
     return {name for one in asking for name in one.interrupt_on}
 
 
-def add_approvals(own: dict[str, Middleware], new: HumanInTheLoopMiddleware[Any, Any, Any]) -> None:
+def add_approvals(own: dict[str, Middleware], new: Approvals) -> None:
     """Adds a spec's approvals to those of the whole tree, which it cannot loosen."""
     # Two of them would share one state key, and the second would discard a reviewer's edit.
     for name, tree in own.items():
@@ -79,3 +91,77 @@ def _either(tree: Any, spec: Any) -> Any:
     if second is None:
         return {key: value for key, value in tree.items() if key != "when"}
     return tree | {"when": lambda request: first(request) or second(request)}
+
+
+def hand_down_approvals(task: Delegation, step: Step) -> None:
+    """Has the rules of every agent above a compiled sub-agent hold in it, and in all below it."""
+    above = step.run.task or step.run.outer_task
+    if task.is_compiled or task.may_delegate:
+        earlier = above.approvals_above if isinstance(above, Delegation) else ()
+        task.approvals_above = [*earlier, *_own_approvals(step)]
+    if not task.is_compiled:
+        task.review = step.run.review
+    elif task.approvals_above:
+        task.review = partial(_review, task.approvals_above)
+
+
+def _own_approvals(step: Step) -> list[Approvals]:
+    """The approval middleware in the running agent's own graph, inside or outside `Harness`."""
+    shared = step.run.part(ActiveGuards).middleware
+    found = flattened([*node_middleware(step.config, step.graph_channels), *shared])
+    return [one for one in found if isinstance(one, HumanInTheLoopMiddleware)]
+
+
+def _review(
+    above: Sequence[Approvals], call: ToolCall, run: Callable[[], Steps[Any]]
+) -> Steps[Any]:
+    """Lets the first of the middleware `above` that would ask about the call do so.
+
+    A compiled graph cannot be given a node, so the middleware's hooks are run for this one call.
+    """
+    request = call.request
+    middleware = next((one for one in above if _would_ask(one, request)), None)
+    if middleware is None or _is_asked_anyway(call):
+        return (yield from run())
+
+    history, reply = results.history_of(request), results.reply_of_turn(request)
+    alone = results.edited(reply or AIMessage(""), tool_calls=[request.tool_call])
+    end = next((index for index, message in enumerate(history) if message is reply), None)
+    state: Any = request.state if isinstance(request.state, Mapping) else {}
+    state = {**state, "messages": [*history[:end], alone]}
+    update = yield Either(middleware.after_model, middleware.aafter_model, state, get_runtime())
+    written = (update or {}).get("messages") or [alone]
+    if isinstance(written[-1], ToolMessage):  # The person has rejected the call, or answered it.
+        return written[-1]
+
+    def go_on(reviewed: ToolCallRequest) -> Steps[Any]:
+        rewrite(call, reviewed.override(state=request.state))
+        return run()
+
+    # Older releases write an edit into the reply. Newer ones apply it in their tool hook.
+    if not has_tool_hook(middleware):
+        (edited,) = written[0].tool_calls
+        tools = {tool.name: tool for tool in getattr(request.runtime, "tools", ())}
+        tool = request.tool if edited["name"] == call.name else tools.get(edited["name"])
+        return (yield from go_on(replace(request, tool=tool, tool_call=edited)))
+    reviewed = request.override(state={**state, **(update or {}), "messages": history})
+    return (
+        yield Either(
+            lambda: middleware.wrap_tool_call(reviewed, lambda one: drive(go_on(one))),
+            lambda: middleware.awrap_tool_call(reviewed, lambda one: adrive(go_on(one))),
+        )
+    )
+
+
+def _is_asked_anyway(call: ToolCall) -> bool:
+    """Whether the agent's own middleware asks about the call, as the model has written it."""
+    request = call.request
+    written = [one for one in results.calls_of_turn(request) if one["id"] == call.id]
+    if len(written) == 1:  # A provider may repeat an id.
+        request = request.override(tool_call=written[0])
+    return any(_would_ask(one, request) for one in _own_approvals(call))
+
+
+def _would_ask(middleware: Approvals, request: ToolCallRequest) -> bool:
+    rule: Any = middleware.interrupt_on.get(request.tool_call["name"])
+    return rule is not None and (rule.get("when") is None or bool(rule["when"](request)))

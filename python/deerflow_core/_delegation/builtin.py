@@ -1,11 +1,11 @@
 """The two sub-agents that a registry starts with."""
 
-from deerflow_core._delegation.specs import Definition
+from deerflow_core._delegation.specs import TASK_BY_DEFAULT, Definition
 from deerflow_core._support.shell_names import SHELL_TOOLS
 
 _FILE_TOOLS = ("ls", "glob", "grep", "read_file", "write_file", "edit_file", "str_replace")
 # These speak to the user, whom a child cannot reach.
-LEAD_ONLY_TOOLS = ("task", "ask_clarification", "present_files")
+LEAD_ONLY_TOOLS = (TASK_BY_DEFAULT, "ask_clarification", "present_files")
 
 _REPORTING = (
     "The brief is all that you know of the wider job, and nobody can answer questions. Where it "

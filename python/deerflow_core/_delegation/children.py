@@ -24,6 +24,7 @@ from deerflow_core._core.state import GuardState
 from deerflow_core._core.steps import Blocking, Steps
 from deerflow_core._delegation.approvals import add_approvals
 from deerflow_core._delegation.bridge import with_sync_form
+from deerflow_core._delegation.nesting import Delegating, HandedDown, Lineage, beside, has_state
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.selectors import fitted
 from deerflow_core._delegation.specs import Definition, Tool
@@ -48,6 +49,7 @@ class Child:
     model: object = None
     is_guarded: bool = False
     has_tools: bool = False
+    may_delegate: bool = False
     # Whatever the cache's key names by `id`, so that no id is reused while the entry lives.
     parts: tuple[object, ...] = ()
 
@@ -63,8 +65,9 @@ class Children:
                 for m in flattened(agent.middleware)
             ):
                 raise ConfigError(
-                    f"sub-agent {agent.name!r}: middleware: only a compiled sub-agent can have "
-                    "sub-agents of its own. Build it with create_agent, and pass it as `runnable`."
+                    f"sub-agent {agent.name!r}: middleware: only a compiled sub-agent can have a "
+                    "roster of its own. Build it with create_agent, and pass it as `runnable`. Or "
+                    "set max_depth, with which it delegates to the lead's sub-agents."
                 )
         self._registry = registry
         self._built: OrderedDict[Hashable, Child] = OrderedDict()
@@ -80,15 +83,20 @@ class Children:
             return Child(definition=agent, graph=agent.runnable)
         active = step.run.part(ActiveGuards)
         guards = [one for guard in active.by_kind.values() if (one := guard._for_child(step.run))]
+        if any(guard._role == "delegate" for guard in guards) and not agent.may_delegate:
+            guards = [guard for guard in guards if guard._role != "delegate"]
+        if step.run.review and INHERITED not in guards:
+            guards.append(INHERITED)  # A review needs a layer of ours, which any guard brings.
+        lineage = step.run.part(HandedDown).lineage
         tool_keys = tuple(id(tool) if isinstance(tool, BaseTool) else repr(tool) for tool in tools)
-        stack = frozenset(map(id, (*active.middleware, *guards)))
-        key = (agent, id(model), tool_keys, stack, schema_key(step.channels))
+        stack = frozenset(map(id, (*active.middleware, *guards, *lineage.extra_guards)))
+        key = (agent, id(model), tool_keys, stack, lineage.agents, schema_key(step.channels))
 
         def build() -> Child:
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 if key not in self._built:
                     self._built[key] = self._compile(
-                        agent, model, tools, active.middleware, guards, step.channels
+                        agent, model, tools, active.middleware, guards, step.channels, lineage
                     )
                     if len(self._built) > _CACHED:
                         self._built.popitem(last=False)
@@ -104,18 +112,24 @@ class Children:
         shared: Sequence[Middleware],
         parents_guards: Sequence[StageFactory],
         channels: Channels,
+        lineage: Lineage,
     ) -> Child:
         prompt, skill_tools = self._registry._prompt(agent)
-        own, guards, extra = _stack(agent, shared, parents_guards)
+        own, guards, extra = _stack(agent, shared, parents_guards, lineage)
         # The tools of shared middleware come with it, but only those that the child may use.
         names = {tool.name for one in shared for tool in getattr(one, "tools", ())}
         tools = agent.select_tools(inherited)
         if agent.tools is not None:
             tools = [tool for tool in inherited if tool_name(tool) in names] + tools
         tools = [t for one in agent.middleware for t in getattr(one, "tools", ())] + tools
-        own, tools = fitted(own, tools)
+        own, tools = fitted(own, [tool for tool in tools if not lineage.denies(tool_name(tool))])
         has_tools = any(not isinstance(tool, OwnTool) for tool in tools)
         tools += [*skill_tools, *(tool for guard in guards for tool in getattr(guard, "tools", ()))]
+
+        if may_delegate := any(guard._role == "delegate" for guard in guards):
+            added = {one.name for one in own if not any(one is other for other in shared)}
+            names_below = lineage.middleware_names | added
+            guards.append(Delegating(Lineage(lineage.agents | {agent}, names_below, tuple(extra))))
 
         middleware: list[Middleware] = []
         if own or guards:
@@ -140,7 +154,8 @@ class Children:
             model=model,
             is_guarded=bool(guards),
             has_tools=has_tools,
-            parts=(*inherited, *shared, *parents_guards),
+            may_delegate=may_delegate,
+            parts=(*inherited, *shared, *parents_guards, lineage),
         )
 
 
@@ -167,18 +182,22 @@ def _is_due() -> bool:
 
 class _ChildStack(Dispatcher):
     def __init__(self, own: list[Middleware], guards: list[StageFactory]) -> None:
-        self._guards = guards
+        self._own, self._guards = own, guards
         self.state_schema = GuardState if guards else self.state_schema
         listed = [guard for guard in guards if isinstance(guard, GuardMiddleware)]
         super().__init__([*own, *listed], name="Harness")
 
     def _internal_guards(self) -> tuple[Sequence[StageFactory], Sequence[StageFactory]]:
         internal = [guard for guard in self._guards if not isinstance(guard, GuardMiddleware)]
-        return [RunSetup(self._guards, is_child=True)] if self._guards else [], internal
+        setup = RunSetup(self._guards, middleware=self._own, is_child=True)
+        return [setup] if self._guards else [], internal
 
 
 def _stack(
-    agent: Definition, shared: Sequence[Middleware], parents_guards: Sequence[StageFactory]
+    agent: Definition,
+    shared: Sequence[Middleware],
+    parents_guards: Sequence[StageFactory],
+    lineage: Lineage,
 ) -> tuple[list[Middleware], list[StageFactory], list[Middleware]]:
     """A child's own middleware, its guards, and those of its spec that go inside them."""
     guards = {guard._kind: guard for guard in parents_guards}
@@ -186,13 +205,18 @@ def _stack(
     listed = flattened(agent.middleware)
     if agent.interrupt_on:
         listed.append(HumanInTheLoopMiddleware(agent.interrupt_on))
-    extra: list[Middleware] = []
-    for one in listed:
+    extra = list(lineage.extra_guards)
+    for one in () if agent in lineage.agents else listed:
         if isinstance(one, HumanInTheLoopMiddleware):
             add_approvals(own, one)
         elif not isinstance(one, GuardMiddleware):
             for guard in guards.values():
                 one = guard._around(one)
+            # It replaces the harness's middleware of that name, but never that of a spec above.
+            if one.name in lineage.middleware_names:
+                if one is own.get(one.name) or has_state(one):  # Two would share its state keys.
+                    continue
+                one = beside(one, own)
             own[one.name] = one
         elif (first := guards.setdefault(one._kind, one)) is not one:
             if one._second != "adds checks":
@@ -200,7 +224,8 @@ def _stack(
                     f"sub-agent {agent.name!r}: it already runs under its parent's "
                     f"{first.name}. Take {one.name} out of its `middleware`."
                 )
-            extra.append(one)
+            if one not in extra:
+                extra.append(beside(one, [other.name for other in extra]))
     if agent.token_limit or agent.input_limit or agent.output_limit:
         guards.setdefault(TokenBudgetMiddleware._kind, TokenBudgetMiddleware())
     if agent.permissions:
@@ -208,6 +233,7 @@ def _stack(
     # A `Harness` among the spec's middleware has been flattened, which leaves out its `guards`.
     nested = [one._judges() for one in agent.middleware if isinstance(one, Dispatcher)]
     found = [*guards.values(), *(g for g in chain.from_iterable(nested) if g is not INHERITED)]
+    found.sort(key=lambda guard: guard._role == "delegate")  # It must be inside the others.
     # A child starts from a sound history, so repair alone is no reason to put our hooks in it.
     is_guarded = any(guard._role != "repair" for guard in found)
     return list(own.values()), found if is_guarded else [], extra

@@ -15,9 +15,11 @@ from langgraph.types import Interrupt
 from deerflow_core._core.events import TaskEnded, TaskInfo, TaskPaused, TaskQueued
 from deerflow_core._core.progress import report_failure
 from deerflow_core._core.run import Step, TaskLimits, TaskResult
-from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record
+from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Writes
 from deerflow_core._core.steps import Steps
-from deerflow_core._delegation import replay, result
+from deerflow_core._delegation import descendants, replay, result
+from deerflow_core._delegation.allowance import Allowance
+from deerflow_core._delegation.approvals import hand_down_approvals
 from deerflow_core._delegation.children import Child
 from deerflow_core._delegation.runner import Runner
 from deerflow_core._delegation.settings import Settings
@@ -25,7 +27,7 @@ from deerflow_core._delegation.specs import UNSET
 from deerflow_core._delegation.state import Changes, changes, child_input
 from deerflow_core._delegation.stream_events import StreamObserver
 from deerflow_core._delegation.supervise import Outcome, Supervisor
-from deerflow_core._delegation.task import Delegation, Past
+from deerflow_core._delegation.task import Delegation, Past, Remains
 from deerflow_core._delegation.team import Team
 from deerflow_core._guards.budget.spending import Spending
 from deerflow_core._host.graph import current_checkpoint
@@ -53,8 +55,12 @@ def start(
     state: Any,
     stream_writer: Any,
     past: Past | None = None,
+    is_counted: bool = True,
 ) -> Delegation:
-    """Gives a task its input and its place in the queue. `state` is its parent's."""
+    """Gives a task its input and its place in the queue. `state` is its parent's.
+
+    A task that is not counted takes nothing of `max_per_run`.
+    """
     run, agent, team = step.run, child.definition, step.run.part(Team)
     task_id, config = _task_id(step, call_id), var_child_runnable_config.get() or {}
     message = HumanMessage(run.redaction.redact(brief), id=f"brief-{task_id}")
@@ -62,10 +68,13 @@ def start(
     past = past or Past()
     given["messages"] = [*past.messages, message]
     seconds = settings.timeout_seconds if agent.timeout_seconds is UNSET else agent.timeout_seconds
+    above = run.task if isinstance(run.task, Delegation) else None
+    # A sub-agent's own writer reaches only a caller who streams subgraphs.
+    stream_writer = above.stream_writer if above else stream_writer
+    parent_id, parent_call_id = (above.info.id, above.info.tool_call_id) if above else (None, None)
+    name = model_name(child.model)
     task = Delegation(
-        info=TaskInfo(
-            task_id, agent.name, call_id, description, model_name(child.model), time.time()
-        ),
+        info=TaskInfo(task_id, agent.name, call_id, description, name, time.time(), parent_id),
         parent=run,
         limits=TaskLimits(
             max_turns=settings.max_turns if agent.max_turns is UNSET else agent.max_turns,
@@ -78,22 +87,31 @@ def start(
         had_tools=child.has_tools,
         permissions=agent.permissions and agent.permissions._policy,
         earlier_receipts=past.receipts,
+        may_delegate=child.may_delegate,
+        is_counted=is_counted,
+        model=child.model,
+        namespace=step.step_id,
+        stream_writer=stream_writer,
         agent=child.graph,
         brief=message,
         given=given,
         config=config,
         dialect=settings.dialect,
-        observers=[*run.observers, StreamObserver(stream_writer, config)],
+        observers=[*run.observers, StreamObserver(stream_writer, config, parent_call_id)],
         resumed=run.resumed_at is not None and run.resumed_at == current_checkpoint(step.config),
     )
     replay.recall(step.config, task)
     run.part(Spending)  # A spec's cap holds even if the lead has no budget.
+    run.part(Allowance)
+    hand_down_approvals(task, step)
     for part in run.parts:
         part.start_child(task)
     with run.lock:
         team.supervisor = team.supervisor or Supervisor(settings.max_concurrent)
-    task.ticket = team.supervisor.submit(seconds)
+    task.ticket = (above.ticket if above else team.supervisor).submit(seconds)
     task.emit(TaskQueued(task.info))
+    if above:
+        above.children[task_id] = task
     return task
 
 
@@ -104,24 +122,33 @@ def collect(task: Delegation, step: Step) -> Steps[Collected]:
     """
     try:
         end = yield from _ending(task, step)
-        yield from task.emit(ended := _ended(task, end))
+        yield from task.end(_ended(task, end))
         handed_back = TaskResult(task=task, answer=end.answer.text, stop_reason=end.stop_reason)
-        absorb(handed_back, ended, step, task.info.started_at + task.ticket.queued_seconds)
+        absorb(handed_back, task.ends[0], step, task.info.started_at + task.ticket.queued_seconds)
     finally:
         task.forget_run()
+        descendants.forget(task)
     # A child that was stopped has had its other effects too, so its finished steps count.
     return Collected(end, handed_back, changes(task.given, task.state, step.channels))
 
 
 def absorb(result: TaskResult, ended: TaskEnded, step: Step, admitted_at: float) -> None:
     """Lets each part take back what it wants of a task, and writes the task's record."""
+    task = result.task
+    result.receipts_below = descendants.receipts(task)
     for part in step.run.parts:
         part.absorb(result, step)
-    own = result.task.run_record()
+    own = task.run_record()
     record = task_record(ended, step, min(own.started_at, admitted_at), own.guards)
     if result.execution:
         record["execution"] = result.execution
-    step.writes.extend(RUN, "tasks", [record])
+    if not task.is_counted:
+        record["is_counted"] = False
+    records = [record, *descendants.records(task)]
+    if isinstance(above := step.run.task, Delegation):
+        record["calls"] = task.calls()
+        above.children[task.info.id] = Remains(records, result.receipts or ())
+    step.writes.extend(RUN, "tasks", records)
 
 
 def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
@@ -134,7 +161,8 @@ def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
         raise
     except BaseException:
         task.ticket.end("cancelled")
-        task.emit(_ended(task, result.ending(task, Outcome("cancelled"))))
+        _cancel_children(task)
+        task.end(_ended(task, result.ending(task, Outcome("cancelled"))))
         raise
     if outcome.state == "paused" and (pause := outcome.error) is not None:
         asked = (
@@ -143,10 +171,11 @@ def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
         ids = [one.id for one in asked]
         yield from task.emit(TaskPaused(task.info, task.usage(), task.ticket.running_seconds, ids))
         raise GraphInterrupt(asked) if asked else pause
+    _cancel_children(task)
     try:
         end = replay.ending(step.config, task) or result.ending(task, outcome)
     except ValueError as error:  # The runnable returns no messages, which no model can put right.
-        task.emit(
+        task.end(
             TaskEnded(
                 task.info, task.usage(), task.ticket.running_seconds, "failed", error=str(error)
             )
@@ -155,6 +184,21 @@ def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
     if outcome.state != "completed" and not task.is_replayed:
         replay.remember(step.config, task, end)
     return end
+
+
+def _cancel_children(task: Delegation) -> None:
+    """Ends and absorbs the tasks that this one leaves behind, since their own calls never will."""
+    for child in list(task.children.values()):
+        if isinstance(child, Delegation):
+            child.ticket.end("cancelled")
+            _cancel_children(child)
+            end = result.ending(child, Outcome("cancelled"))
+            child.end(_ended(child, end))
+            step = Step()
+            step.run, step.step_id, step.writes = child.parent, child.namespace, Writes()
+            handed_back = TaskResult(task=child, answer="", stop_reason=None)
+            admitted_at = child.info.started_at + child.ticket.queued_seconds
+            absorb(handed_back, child.ends[0], step, admitted_at)
 
 
 def _ended(task: Delegation, end: result.Ending) -> TaskEnded:
@@ -183,6 +227,9 @@ def _naming(task: Delegation, asked: Interrupt) -> Interrupt:
     """A child's interrupt, saying who asks. Its id stays, so resuming by id works."""
     if not isinstance(asked.value, dict):
         return asked
+    match asked.value.get("subagent"):
+        case {"name": _, "task_id": _, "tool_call_id": _} if task.may_delegate or task.is_compiled:
+            return asked  # A task below this one asks.
     asker = {
         "name": task.info.agent,
         "task_id": task.info.id,
@@ -208,6 +255,8 @@ def task_record(end: TaskEnded, step: Step, started_at: float, guards: Record) -
         "guards": guards,
         "namespace": step.step_id,
     }
+    if info.parent_id is not None:
+        record["parent_id"] = info.parent_id
     # A report on `invoke`'s result has no vault, so it could not hide a value that has no cue.
     redacted = redaction.redact_for_log(info.description)[:SUMMARY_CHARS]
     if redacted != record["description"]:

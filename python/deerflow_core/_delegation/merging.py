@@ -35,7 +35,11 @@ def merge_usage(call: ModelCall) -> None:
     This is done one step late, since summarisers read the latest message's usage as the size of
     the context.
     """
-    spent = {task["id"]: task["usage"] for task in saved(call.channels, RUN).get("tasks", ())}
+    spent: dict[str, list[Record]] = {}
+    for task in saved(call.channels, RUN).get("tasks", ()):
+        # A task shares the list of its parent, whose record comes before its own.
+        spent[task["id"]] = spent.get(task.get("parent_id"), [])
+        spent[task["id"]].append(task["usage"])
     marked: list[BaseMessage] = []
     for message in reversed(call.thread if spent else ()):
         fields = message.additional_kwargs
@@ -48,7 +52,7 @@ def merge_usage(call: ModelCall) -> None:
             merged = message.usage_metadata
             for one in marked:
                 used = spent[one.additional_kwargs[results.TASK_ID]]
-                merged = add_usage(merged, cast(UsageMetadata, usage.total([used]).counts()))
+                merged = add_usage(merged, cast(UsageMetadata, usage.total(used).counts()))
             rewritten = [results.edited(message, usage_metadata=merged), *marked]
             # Without ids, the rewritten messages would be added and not replace these.
             if marked and all(one.id for one in rewritten):

@@ -3,7 +3,7 @@
 import copy
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from langchain.agents.middleware.types import ToolCallRequest
@@ -145,8 +145,19 @@ class SubAgentMiddleware(GuardMiddleware):
         stages = [LeadStage(run, self), UncollectedTasks(run)]
         return stages if repairs else [*stages, RepairAfterCancelledTasks(run)]
 
-    def _for_child(self, run: Run) -> None:
-        return None
+    def _for_child(self, run: Run) -> Self | None:
+        return self._nested if self._max_depth is None or run.depth + 1 < self._max_depth else None
+
+    @cached_property
+    def _nested(self) -> Self:
+        """The copy with which sub-agents delegate. It has only `task`, and hands on their tools."""
+        other = copy.copy(self)
+        other._has_background = other._has_batches = other.merge_usage = False
+        other._child_tools = None
+        other._guidance = self._guidance and prompts.NESTED_GUIDANCE
+        other._reset()
+        other._nested = other
+        return other
 
     def _delegated_tools(self) -> set[str]:
         names = set(map(tool_name, self._child_tools or ()))
@@ -164,6 +175,7 @@ class SubAgentMiddleware(GuardMiddleware):
         return other
 
     def _reset(self) -> None:
+        vars(self).pop("_nested", None)
         self._warned_of: set[str] = set()
         self._offers: dict[Roster, tuple[BaseTool, str]] = {}
         self._lead_models: OrderedDict[str, Any] = OrderedDict()

@@ -20,6 +20,15 @@ request with the user before you delegate it.{limits}
 Sub-agents:
 {available_agents}"""
 
+NESTED_GUIDANCE = """\
+## Delegating with `task`
+Your brief is yours to carry out, so never hand the whole of it on. If it has large, independent \
+parts, you may send those as parallel `task` calls in one reply, and combine the answers yourself. \
+All agents that work on this request share one allowance of tasks and tokens.
+
+Sub-agents:
+{available_agents}"""
+
 _TYPE = {"type": "string", "description": "The sub-agent's name"}
 _BRIEF = {"type": "string", "description": "The whole brief"}
 _LABEL = {"type": "string", "description": "A label of a few words, for display"}

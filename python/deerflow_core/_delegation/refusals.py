@@ -8,14 +8,19 @@ from langgraph.pregel.remote import RemoteGraph
 from deerflow_core._core import results
 from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.own_tool import TASK_TOOL
-from deerflow_core._core.state import RUN, saved
+from deerflow_core._core.run import Part, Run
+from deerflow_core._core.steps import PerStep
 from deerflow_core._delegation import prompts
+from deerflow_core._delegation.allowance import Allowance
+from deerflow_core._delegation.nesting import may_delegate
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Definition, remembers
-from deerflow_core._delegation.team import Team
 from deerflow_core._guards.permissions.stage import InForce
 from deerflow_core._host.graph import checkpointer
 from deerflow_core._support.yaml_file import suggest
+
+# Each call of one of these starts one task, which counts towards the limits on tasks.
+COUNTED_TOOLS = frozenset({TASK_TOOL})
 
 
 class Refusal(NamedTuple):
@@ -30,10 +35,12 @@ def refusal(
     arguments: Mapping[str, Any],
     agents: Mapping[str, Definition],
 ) -> Refusal | None:
+    if not may_delegate(call.run):
+        return Refusal("Not started: you cannot delegate. Do this work yourself.")
     if mistake := _mistake(arguments, settings.dialect, agents):
         return Refusal(mistake)
     agent = agents[arguments["subagent_type"]]
-    return _past_limit(settings, call, agents) or _is_busy(call, agent) or _may_write(call, agent)
+    return past_limit(settings, call, agents) or _is_busy(call, agent) or _may_write(call, agent)
 
 
 def _may_write(call: ToolCall, agent: Definition) -> Refusal | None:
@@ -60,37 +67,56 @@ def _mistake(arguments: Mapping[str, Any], dialect: str, agents: Collection[str]
     return None
 
 
-def _past_limit(settings: Settings, call: ToolCall, agents: Collection[str]) -> Refusal | None:
-    """Decided by the call's place in its reply, so that parallel and resumed calls all agree."""
-    per_reply, per_run = settings.max_per_response, settings.max_per_run
+class _Verdicts(Part):
+    """For each call id of a tool step: the arguments, and the refusal, of the calls with it."""
 
-    def places() -> tuple[int, dict[str | None, list[tuple[int, Any]]]]:
-        valid = (c for c in _waiting(call) if not _mistake(c["args"], settings.dialect, agents))
-        by_id: dict[str | None, list[tuple[int, Any]]] = {}
-        for place, one in enumerate(valid, 1):
-            by_id.setdefault(one["id"], []).append((place, one["args"]))
-        return len(saved(call.channels, RUN).get("tasks", ())), by_id
+    def __init__(self, run: Run) -> None:
+        self.of_step = PerStep[dict[str | None, list[tuple[Any, Refusal | None]]]]()
 
-    earlier, by_id = call.run.part(Team).places.get(call.request.runtime, places)
-    found = by_id.get(call.id, [(1, None)])
+
+def past_limit(settings: Settings, call: ToolCall, agents: Collection[str]) -> Refusal | None:
+    """A reply's calls are decided together and in order, so that parallel calls all agree."""
+
+    def decide() -> dict[str | None, list[tuple[Any, Refusal | None]]]:
+        valid = [one for one in _waiting(call) if _is_valid(one, settings.dialect, agents)]
+        refusals = _limit(settings, call, [one["id"] for one in valid])
+        by_id: dict[str | None, list[tuple[Any, Refusal | None]]] = {}
+        for one, refusal in zip(valid, refusals, strict=True):
+            by_id.setdefault(one["id"], []).append((one["args"], refusal))
+        return by_id
+
+    by_id = call.run.part(_Verdicts).of_step.get(call.request.runtime, decide)
+    if call.id not in by_id:  # Middleware has made this call, or has mended it.
+        by_id[call.id] = [(call.args, *_limit(settings, call, [call.id]))]
     # A provider may repeat an id. Calls that cannot be told apart all take the last place.
-    place = max((at for at, arguments in found if arguments == call.args), default=found[-1][0])
-    is_late = per_reply is not None and place > per_reply
-    if per_reply is not None and is_late:
-        place = per_reply + 1
-    if per_run is not None and earlier + place > per_run:
-        return Refusal(
-            f"Not started: this run's limit of {per_run} tasks is reached. Finish with the "
-            "results that you have, or do the rest yourself.",
-            "per_run",
-        )
-    if is_late:
-        return Refusal(
+    found = by_id[call.id]
+    return next((one for args, one in reversed(found) if args == call.args), found[-1][1])
+
+
+def _is_valid(call: Mapping[str, Any], dialect: str, agents: Collection[str]) -> bool:
+    """Whether a call of one of `COUNTED_TOOLS` has the arguments to start a task."""
+    return not _mistake(call["args"], dialect, agents)
+
+
+def _limit(settings: Settings, call: ToolCall, ids: list[str | None]) -> list[Refusal | None]:
+    """The refusal, if any, for each of the calls with these ids."""
+    per_reply, per_run = settings.max_per_response, settings.max_per_run
+    allowance, in_time = call.run.part(Allowance), ids[:per_reply]
+    granted = [True] * len(in_time) if per_run is None else allowance.grant(call, in_time, per_run)
+    if len(granted) == len(ids) and all(granted):
+        return [None] * len(ids)
+    late = used_up = Refusal(
+        f"Not started: this run's limit of {per_run} tasks is reached. Finish with the "
+        "results that you have, or do the rest yourself.",
+        "per_run",
+    )
+    if per_run is None or not allowance.is_used_up(call, per_run):
+        late = Refusal(
             f"Not started: the limit is {per_reply} task calls in one reply. Send this one again "
             "in your next.",
             "per_reply",
         )
-    return None
+    return [None if one else used_up for one in granted] + [late] * (len(ids) - len(granted))
 
 
 def _is_busy(call: ToolCall, agent: Definition) -> Refusal | None:
@@ -105,11 +131,11 @@ def _is_busy(call: ToolCall, agent: Definition) -> Refusal | None:
 
 
 def _waiting(call: ToolCall) -> list[Any]:
-    """The reply's `task` calls, less those answered before its tools ran, as rejected ones are."""
+    """The reply's calls that start tasks, less any answered already, as rejected ones are."""
     answered = set()
     for message in reversed(results.history_of(call.request)):
         if (call_id := getattr(message, "tool_call_id", None)) is None:
             break
         answered.add(call_id)
     calls = results.calls_of_turn(call.request)
-    return [one for one in calls if one["name"] == TASK_TOOL and one["id"] not in answered]
+    return [one for one in calls if one["name"] in COUNTED_TOOLS and one["id"] not in answered]

@@ -8,7 +8,7 @@ from typing import Any, cast
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.errors import ParentCommand
 
-from deerflow_core._core import results
+from deerflow_core._core import results, usage
 from deerflow_core._core.closing import STAND_IN
 from deerflow_core._core.run import TURN_CAPPED, StopTask
 from deerflow_core._core.state import Record
@@ -24,6 +24,7 @@ _CAPS = {
     "loop_capped": "repeated tool-call loop",
 }
 _CUT = "\n\n[The sub-agent's answer was cut off, most likely at its output limit. It is not final.]"
+PARENT_ENDED = "Cancelled with the task that started it"
 _ABANDONED = "The call that it was making was abandoned, and may still take effect."
 
 
@@ -60,7 +61,8 @@ def ending(task: Delegation, outcome: Outcome[Any]) -> Ending:
     if outcome.state == "cancelled" or (
         isinstance(error, StopTask) and error.reason == "abandoned"
     ):
-        return Ending("cancelled", answer, None, "Cancelled by user", outcome.abandoned)
+        why = PARENT_ENDED if task.info.parent_id else "Cancelled by user"
+        return Ending("cancelled", answer, None, why, outcome.abandoned)
     if isinstance(error, StopTask) and error.reason == TURN_CAPPED:
         last = next((m for m in reversed(answer.messages) if isinstance(m, AIMessage)), None)
         if last is not None and last.text.strip():
@@ -95,8 +97,8 @@ def task_message(task: Delegation, end: Ending, execution: Record | None) -> Too
     answer, dialect = end.answer, task.dialect
     fields: dict[str, Any] = {
         "subagent_status": end.status,
-        "subagent_token_usage": task.usage().counts(),
-        "subagent_usage_records": task.calls(),
+        "subagent_token_usage": task.usage().plus(usage.total(task.calls_below)).counts(),
+        "subagent_usage_records": [*task.calls(), *task.calls_below],
         results.TASK_ID: task.info.id,
     }
     if execution:

@@ -43,6 +43,14 @@ class _Default(int):
     """Reads as a number, and still shows that nobody chose it."""
 
 
+class _DefaultName(str):
+    """Reads as a tool's name, and still shows that nobody chose it."""
+
+
+# In a list of denied tools, this leaves it to `max_depth` whether the sub-agent may delegate.
+TASK_BY_DEFAULT: Final = _DefaultName("task")
+
+
 class _BaseSpec(TypedDict):
     name: str
     description: str
@@ -81,7 +89,7 @@ class SubAgentConfig:
 
     Args:
         tools: The names of the parent's tools that it may use. `None` allows all.
-        disallowed_tools: Names taken away again. `task` is never offered.
+        disallowed_tools: Names taken away again. If you list `task`, it never delegates.
         skills: The names of the registry's skills that it gets. `None` gives all.
         model: A chat model, its name, or `"inherit"` for the parent's.
         max_turns: Model calls per task. If not given, the middleware's limit applies.
@@ -95,7 +103,7 @@ class SubAgentConfig:
     system_prompt: str | None = None
     _: KW_ONLY
     tools: Sequence[str] | None = None
-    disallowed_tools: Sequence[str] | None = field(default_factory=lambda: ["task"])
+    disallowed_tools: Sequence[str] | None = field(default_factory=lambda: [TASK_BY_DEFAULT])
     skills: Sequence[str] | None = None
     model: str | BaseChatModel = "inherit"
     max_turns: int | None = _Default(50)
@@ -138,6 +146,19 @@ class Definition:
     warn_at: float | None = None  # a fraction of each limit
     needs_shell: bool = False
     permissions: PermissionsMiddleware | None = None
+
+    @property
+    def denied_tools(self) -> frozenset[str]:
+        """The names of the tools that neither it nor any task below it may have."""
+        return frozenset(n for n in self.disallowed_tools if not isinstance(n, _DefaultName))
+
+    @property
+    def may_delegate(self) -> bool:
+        """Whether it gets our `task` tool where `max_depth` leaves room below it."""
+        added = (tool for one in self.middleware for tool in getattr(one, "tools", ()))
+        taken = self.denied_tools.union(map(tool_name, (*(self.tools or ()), *added)))
+        is_listed = self.allowed_tools is None or "task" in self.allowed_tools
+        return self.runnable is None and is_listed and "task" not in taken
 
     def select_tools(self, inherited: Iterable[Tool]) -> list[Tool]:
         """Its own tools if it has any, else those of the parent's that it may use."""

@@ -11,7 +11,15 @@ from deerflow_core._core.steps import Effect, Either
 
 
 class StreamObserver:
-    def __init__(self, write: Callable[[Any], None] | None, config: RunnableConfig) -> None:
+    """`parent_call_id` is the `task_id` that the events of the task above this one have."""
+
+    def __init__(
+        self,
+        write: Callable[[Any], None] | None,
+        config: RunnableConfig,
+        parent_call_id: str | None = None,
+    ) -> None:
+        self._parent = {} if parent_call_id is None else {"parent_task_id": parent_call_id}
         self._write = write
         self._config = config
 
@@ -32,7 +40,7 @@ class StreamObserver:
             case _:
                 return None
         name = f"task_{kind}"
-        data: dict[str, Any] = {"type": name, "task_id": task.tool_call_id}
+        data: dict[str, Any] = {"type": name, "task_id": task.tool_call_id, **self._parent}
         data |= {"subagent_type": task.agent, "model_name": task.model_name, **fields}
         if not isinstance(event, TaskStarted):
             counts = event.usage.counts()

@@ -11,6 +11,7 @@ from typing import Generic, Literal, TypeAlias, TypeVar, cast
 from langgraph.errors import GraphBubbleUp, ParentCommand
 
 from deerflow_core._core.background import background_loop
+from deerflow_core._core.steps import Either, Steps
 from deerflow_core._delegation import workers
 from deerflow_core._delegation.wakeup import waker_for
 from deerflow_core._host.exits import cancelled_with_run
@@ -25,6 +26,7 @@ __all__ = [
     "arun_supervised",
     "run_in_background",
     "run_supervised",
+    "slot",
 ]
 
 T = TypeVar("T")
@@ -138,6 +140,12 @@ def run_in_background(work: Callable[[], Awaitable[T]], ticket: Ticket) -> T:
     if error is not None:
         raise error
     return cast(T, value)
+
+
+def slot(ticket: Ticket) -> Steps[None]:
+    """Waits while a task that has lent its slot to its children is queued for another."""
+    if ticket.state == "queued":
+        yield Either(lambda: ticket.wait(ended=False, signals=False), lambda: _admission(ticket))
 
 
 async def _admission(ticket: Ticket) -> None:

@@ -1,13 +1,14 @@
 """One delegation, from when it is started until it is collected."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from deerflow_core._core.events import Event, Observer
+from deerflow_core._core.events import Event, Observer, TaskEnded
 from deerflow_core._core.run import Task, notify
 from deerflow_core._core.state import Record
 from deerflow_core._core.steps import Steps, run_effects
@@ -18,6 +19,13 @@ class Past(NamedTuple):
 
     messages: Sequence[BaseMessage] = ()
     receipts: Sequence[str] = ()
+
+
+class Remains(NamedTuple):
+    """What an ended task leaves: its own record, those of the tasks below it, and receipts."""
+
+    records: Sequence[Record]
+    receipts: Sequence[str]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -38,6 +46,22 @@ class Delegation(Task):
     """How it was stopped in that invocation, if it was."""
     replies: list[AIMessage] = field(default_factory=list)
     """The work so far of a runnable that shows no state until it ends."""
+    model: object = None
+    namespace: str | None = None
+    """That of the step that started it."""
+    stream_writer: Callable[[Any], None] | None = None
+    approvals_above: Sequence[HumanInTheLoopMiddleware[Any, Any, Any]] = ()
+    """The approval rules of all the agents above it, if a compiled sub-agent may need them."""
+    children: "dict[str, Delegation | Remains]" = field(default_factory=dict)
+    """The tasks that its sub-agent has started in this invocation, by id."""
+    calls_below: Sequence[Record] = ()
+    """Once it has ended, the usage of each model call of the tasks below it."""
+    ends: list[TaskEnded] = field(default_factory=list)
+
+    def end(self, event: TaskEnded) -> Steps[None]:
+        """Emits the task's end, unless a task above it has done so. `ends[0]` is the real one."""
+        self.ends.append(event)
+        return self.emit(event) if self.ends[0] is event else run_effects(())
 
     def emit(self, event: Event) -> Steps[None]:
         """Tells the observers at once. A caller that is able to wait runs the returned steps."""

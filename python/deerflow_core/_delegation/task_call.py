@@ -12,6 +12,7 @@ from deerflow_core._core.steps import Blocking, Steps
 from deerflow_core._delegation import delegate, refusals, result
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Definition, Tool
+from deerflow_core._delegation.task import Delegation
 from deerflow_core._delegation.team import Team
 from deerflow_core._errors import ConfigError
 from deerflow_core._host.threads import add_threads
@@ -83,6 +84,8 @@ def _model(settings: Settings, call: ToolCall, agent: Definition) -> Steps[Any]:
     if isinstance(agent.model, str):
         return (yield Blocking(settings.registry._model, agent))
     model = agent.model or settings.model or call.run.part(Team).model
+    if model is None and isinstance(call.run.task, Delegation):
+        return call.run.task.model
     if (model := model or settings._lead_model(call.run.record.id)) is None:
         raise ConfigError(
             f"Sub-agent {agent.name!r} inherits the lead's model, which is not known in a run "

@@ -41,8 +41,6 @@ class Team(Part):
         self.may_have_deferred = run.resumed or bool(run.saved.private.get("parked"))
         self.attempts = Counter[str]()
         self.agents = PerStep[tuple[Sequence[Tool], dict[str, Definition]]]()
-        # How many tasks came before this step, and the place of each of its calls.
-        self.places = PerStep[tuple[int, dict[str | None, list[tuple[int, Any]]]]]()
         self._saved_offer: Sequence[Any] | None = run.saved.private.get("offered")
         self._entries: tuple[object, list[Any]] = (None, [])
 

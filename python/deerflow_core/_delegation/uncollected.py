@@ -8,6 +8,7 @@ from deerflow_core._core.run import Run, Step
 from deerflow_core._core.stage import Stage
 from deerflow_core._core.state import RUN, Record
 from deerflow_core._core.unfinished import UnfinishedCall
+from deerflow_core._delegation import descendants
 from deerflow_core._delegation.delegate import task_record
 
 _REFUSED = "The task call was refused when the run resumed."
@@ -27,16 +28,17 @@ class UncollectedTasks(Stage):
 
     def after_tool(self, call: ToolCall) -> None:
         paused = self._paused.pop(call.id, None)
-        if paused is None or not call.is_refused:
+        if paused is None or paused.task is None or not call.is_refused:
             return
-        ((task_id, spent),) = paused.spent.items()
+        task_id, parent_id = paused.task["id"], call.run.task and call.run.task.info.id
         agent, description = (str(call.args.get(key)) for key in ("subagent_type", "description"))
         started_at = paused.saved.run.get("started_at", time.time())
-        info = TaskInfo(task_id, agent, call.id, description, None, started_at)
-        ended = TaskEnded(info, spent, 0.0, "cancelled", error=_REFUSED)
+        info = TaskInfo(task_id, agent, call.id, description, None, started_at, parent_id)
+        ended = TaskEnded(info, paused.spent[task_id], 0.0, "cancelled", error=_REFUSED)
         call.run.emit(ended)
         record = task_record(ended, call, started_at, paused.saved.run.get("guards", {}))
-        call.writes.extend(RUN, "tasks", [record])
+        below = descendants.closed(paused.other_tasks, call.run, started_at)
+        call.writes.extend(RUN, "tasks", [record, *below])
         call.notes.append(_PARTLY_DONE)
 
     def tool_failed(self, call: ToolCall) -> None:

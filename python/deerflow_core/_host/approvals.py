@@ -48,6 +48,11 @@ def has_approvals(channels: Channels) -> bool:
     return HumanInTheLoopMiddleware.__name__ in " ".join(channels)
 
 
+def has_tool_hook(middleware: HumanInTheLoopMiddleware[Any, Any, Any]) -> bool:
+    """If it has none, it writes a reviewer's edit into the reply."""
+    return type(middleware).wrap_tool_call is not AgentMiddleware.wrap_tool_call
+
+
 def verify_edits() -> None:
     """Raises unless reviewers' edits still wait under the key that `as_reviewed` reads."""
     if HumanInTheLoopMiddleware.wrap_tool_call is AgentMiddleware.wrap_tool_call:

@@ -17,7 +17,7 @@ class Ticket:
     """One task's place in the queue, then its slot. Dropping it cancels the task."""
 
     @property
-    def state(self) -> Literal["queued", "running"] | _End: ...
+    def state(self) -> Literal["queued", "running", "waiting"] | _End: ...
     @property
     def ended(self) -> bool: ...
     @property
@@ -25,8 +25,18 @@ class Ticket:
     @property
     def running_seconds(self) -> float: ...
     def end(self, state: _End) -> bool:
-        """Ends the task and frees its slot. False, with no effect, if it had ended already."""
+        """Ends the task and its descendants. False, with no effect, if it had ended already."""
 
+    def submit(self, timeout_seconds: float | None) -> Ticket:
+        """Adds a child. While a task has children and no work of its own, it holds no slot."""
+
+    def cancel_children(self) -> None:
+        """Cancels the task's descendants, and any that are submitted later."""
+
+    def begin_work(self) -> None:
+        """Asks for a slot for work of the task's own, which may start once it is not queued."""
+
+    def end_work(self) -> None: ...
     def wait(self, *, ended: bool, signals: bool) -> None:
         """Blocks until the task leaves the queue, or has `ended`. Can run signal handlers."""
 

@@ -24,7 +24,7 @@ class TokenBudgetMiddleware(GuardMiddleware):
         run_limit: Input plus output tokens of one run, sub-agents included.
         thread_limit: The same over all runs of a thread. It needs a checkpointer.
         run_input_limit: Like `run_limit`, for input alone; and so the next three.
-        subagent_limit: Tokens of each task, unless its spec has a `token_limit`.
+        subagent_limit: Tokens of each task and those below it, unless its spec has a `token_limit`.
         context_limit: The same as the `limit` of `ContextMiddleware`.
         warn_at: The share of a cap at which the model is warned.
         on_limit: `"close"` the run, or `"raise"` `TokenBudgetError` when a call does not fit.

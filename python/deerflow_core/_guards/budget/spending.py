@@ -1,13 +1,13 @@
 """One agent's tab in the token account that its whole tree shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from deerflow_core import _native
 from deerflow_core._core import usage
 from deerflow_core._core.events import LEAD
 from deerflow_core._core.run import Part, Run, Step, Task, TaskResult
-from deerflow_core._core.state import RUN
+from deerflow_core._core.state import RUN, Record
 from deerflow_core._core.unfinished import UnfinishedCall
 from deerflow_core._core.usage import TokenUsage
 from deerflow_core._engines.tokens import TokenCounter
@@ -38,8 +38,7 @@ class Spending(Part):
             self.account.load_memory(self.tab, memory, same_run=run.resumed)
         self.recall(self.tab, run.record.usage)
         run.record.charge = partial(self.account.charge, self.tab)
-        for ended in run.saved.run.get("tasks", ()) if run.resumed else ():
-            self.recall(ended["id"], usage.total([ended["usage"]]))
+        self._recall_tasks(run.saved.run.get("tasks", ()) if run.resumed else ())
 
     def limit_tree(self, caps: list[tuple[str, int, tuple[int, int]]]) -> None:
         """Adds caps. Of the agents that share a graph's state, none lifts another's."""
@@ -52,13 +51,13 @@ class Spending(Part):
 
     def recover(self, call: UnfinishedCall) -> None:
         if not call.is_abandoned:  # That spend belongs to an earlier run.
-            for task_id, spent in call.spent.items():
-                self.recall(task_id, spent)
+            self._recall_tasks([call.task, *call.other_tasks] if call.task else call.other_tasks)
 
     def save(self, step: Step) -> None:
         step.run.record.memory[_MEMORY] = self.account.memory(self.tab)
 
     def start_child(self, task: Task) -> None:
+        self._nest(task.info.id, task.info.parent_id)
         if own := self._own_limits(task):
             self.account.limit_tab(task.info.id, own, task.limits.warn_at)
 
@@ -67,6 +66,16 @@ class Spending(Part):
         if is_cut and self.account.is_capped(self.tab):
             # The run's own cap cut the work short, even if the lead has room left to answer.
             step.run.record.stop_reason = step.writes.record(RUN)["stop_reason"] = TOKEN_CAPPED
+
+    def _recall_tasks(self, tasks: Iterable[Record]) -> None:
+        for task in tasks:
+            self.recall(task["id"], usage.total([task["usage"]]))
+            self._nest(task["id"], task.get("parent_id", self.tab))
+
+    def _nest(self, task_id: str, parent_id: str | None) -> None:
+        """Has a task count in the caps of the one above it. The lead's caps are the tree's."""
+        if parent_id is not None and parent_id != LEAD:
+            self.account.nest(task_id, parent_id)
 
     def _own_limits(self, task: Task) -> list[tuple[str, int, tuple[int, int]]]:
         total, *parts = task.limits.tokens

@@ -50,8 +50,6 @@ class ReceiptStage(Stage):
         self._citations = set(map(_citation, run.task.earlier_receipts if run.task else ()))
         self._earlier = _newest_first(run.saved.receipts)
         self._cited_lines = archive.total_count(run.saved.receipts, "lines")
-        # A sub-agent that is stopped in the middle of a step has receipts that its state lacks.
-        self.closed: list[str] = []
 
     def prepare_request(self, call: ModelCall) -> None:
         if self._cites and (
@@ -129,9 +127,11 @@ class ReceiptStage(Stage):
         task = result.task
         lines = task.saved(RECEIPTS).get("lines", [])
         if task.is_guarded:
-            parts = task.run.parts if task.run else ()
-            closed = [line for one in parts if isinstance(one, ReceiptStage) for line in one.closed]
-            lines = list(dict.fromkeys([*lines, *closed]))
+            lines = [*lines, *task.closed_receipts, *result.receipts_below]
+            # A task that ends soon after it has resumed may not have taken all its calls up again.
+            if task.may_delegate and (paused := self._paused_tasks.get(task.info.tool_call_id)):
+                lines += self._lines_of(paused) if task.info.id in paused.spent else ()
+            lines = list(dict.fromkeys(lines))
         elif lines := archive.lines_of_run(task.saved(RUN), task.saved(RECEIPTS)):
             lines = self._signer.adopt(lines, task.info.agent, task.info.id)
         else:
@@ -144,6 +144,7 @@ class ReceiptStage(Stage):
 
     def _lines_of(self, call: UnfinishedCall) -> list[str]:
         lines, task = archive.lines_of_run(call.saved.run, call.saved.receipts), call.compiled_task
+        lines = [*lines, *(line for inner in call.inner_calls for line in self._lines_of(inner))]
         return self._signer.adopt(lines, *task) if task else lines
 
     def _close(self, call: ToolCall, status: str) -> None:
@@ -163,9 +164,9 @@ class ReceiptStage(Stage):
             children=call.child_receipts,
             known_sha256=call.stored.sha256 if call.stored else None,
         )
-        call.writes.extend(RECEIPTS, "lines", [*(call.child_receipts or ()), line])
+        call.writes.extend(RECEIPTS, "lines", lines := [*(call.child_receipts or ()), line])
         if task is not None:
-            self.closed.append(line)
+            task.closed_receipts += lines
         if call.own is not None:
             message = call.messages[call.own]
             fields = message.additional_kwargs | {results.RECEIPT: field}

@@ -29,9 +29,13 @@ class NoJournalError(JournalError):
 
 
 class Transaction:
-    def __init__(self, connection: Any, placeholder: str) -> None:
+    def __init__(self, connection: Any, driver: Driver) -> None:
         self._cursor = connection.cursor()
-        self._placeholder = placeholder
+        self._placeholder = driver.placeholder
+        self._find_table = driver.find_table
+
+    def has(self, table: schema.Table) -> bool:
+        return bool(self.query(self._find_table.format(table.name)))
 
     def query(self, sql: str, *parameters: object) -> list[Row]:
         values = [to_column(value) for value in parameters]
@@ -59,21 +63,29 @@ class Database:
         """Runs `work` on one snapshot. Creates nothing."""
         return self._retrying(work, writes=False)
 
-    def write(self, work: Callable[[Transaction], None]) -> None:
-        """Commits all of `work` or none. It may run more than once."""
-        self._retrying(work, writes=True)
+    def write(
+        self, work: Callable[[Transaction], None], needs: Sequence[schema.Table] = ()
+    ) -> None:
+        """Commits all of `work` or none. It may run more than once.
+
+        Args:
+            needs: The tables that it writes to, and that a journal need not have yet.
+        """
+        self._retrying(work, writes=True, needs=needs)
 
     def close(self) -> None:
         with self._lock:
             _close(self._open)
 
-    def _retrying(self, work: Callable[[Transaction], T], *, writes: bool) -> T:
+    def _retrying(
+        self, work: Callable[[Transaction], T], *, writes: bool, needs: Sequence[schema.Table] = ()
+    ) -> T:
         for pause in _PAUSES:
             if pause:
                 time.sleep(pause)
             with self._lock:
                 try:
-                    return self._transact(work, writes)
+                    return self._transact(work, writes, needs)
                 except BaseException as error:
                     _close(self._open)  # Rolls back.
                     if isinstance(error, JournalError) or not isinstance(error, Exception):
@@ -87,21 +99,29 @@ class Database:
         kind = RowError if fault == "row" else JournalError
         raise kind(f"The journal {self.driver.name} could not be {verb}: {cause}.")
 
-    def _transact(self, work: Callable[[Transaction], T], writes: bool) -> T:
+    def _create(self, connection: Any, statements: Sequence[str]) -> None:
+        self.driver.begin(connection, "create")
+        for statement in statements:
+            connection.execute(statement)
+        connection.execute("COMMIT")
+
+    def _transact(
+        self, work: Callable[[Transaction], T], writes: bool, needs: Sequence[schema.Table]
+    ) -> T:
         if not self._open:
             if (connection := self.driver.connect(create=writes)) is None:
                 raise NoJournalError(f"The journal {self.driver.name} does not exist.")
             self._open.append(connection)
-            if not connection.execute(self.driver.find_marker).fetchall():
+            if not connection.execute(self.driver.find_table.format(schema.MARKER)).fetchall():
                 if not writes:
                     raise NoJournalError(f"{self.driver.name} holds no journal.")
-                self.driver.begin(connection, "create")
-                for statement in schema.CREATE:
-                    connection.execute(statement)
-                connection.execute("COMMIT")
+                self._create(connection, schema.CREATE)
         (connection,) = self._open
+        for table in needs:
+            if not Transaction(connection, self.driver).has(table):
+                self._create(connection, [table.create])
         self.driver.begin(connection, "write" if writes else "read")
-        transaction = Transaction(connection, self.driver.placeholder)
+        transaction = Transaction(connection, self.driver)
         # The version is checked in every transaction, since a newer release may upgrade the
         # journal while this one has it open.
         ((version,),) = transaction.query(f"SELECT MAX(version) FROM {schema.MARKER}")

@@ -24,8 +24,8 @@ class Driver(Protocol):
     name: str
     """Where the journal is, without a password."""
     placeholder: str
-    find_marker: str
-    """A query that has a row if the journal's tables exist."""
+    find_table: str
+    """A query that has a row if the table that `{}` stands for exists."""
 
     def connect(self, *, create: bool) -> Any:
         """A connection in autocommit mode, or None if there is nothing to connect to."""
@@ -57,7 +57,7 @@ def driver_for(url: str | os.PathLike[str]) -> Driver:
 
 class SQLite:
     placeholder = "?"
-    find_marker = f"SELECT 1 FROM sqlite_master WHERE name = '{MARKER}'"
+    find_table = "SELECT 1 FROM sqlite_master WHERE name = '{}'"
 
     def __init__(self, path: str) -> None:
         if path in ("", ":memory:") or "\0" in path:
@@ -130,7 +130,7 @@ _CONNECTION_DEFAULTS = {
 
 class PostgreSQL:
     placeholder = "%s"
-    find_marker = f"SELECT 1 WHERE to_regclass('{MARKER}') IS NOT NULL"
+    find_table = "SELECT 1 WHERE to_regclass('{}') IS NOT NULL"
 
     def __init__(self, address: str) -> None:
         if find_spec("psycopg") is None:

@@ -11,7 +11,7 @@ from deerflow_core._observers.journal.codec import load_messages
 from deerflow_core._observers.journal.database import NoJournalError, Transaction
 from deerflow_core._observers.journal.drivers import driver_for
 from deerflow_core._observers.journal.records import JournalRun, select_runs, select_transcript
-from deerflow_core._observers.journal.schema import RUNS, TASKS, TRANSCRIPTS, USAGE
+from deerflow_core._observers.journal.schema import PARENTS, RUNS, TASKS, TRANSCRIPTS, USAGE
 from deerflow_core._observers.journal.writer import Write, Writer
 
 if TYPE_CHECKING:
@@ -121,11 +121,14 @@ class RunJournal:
         result: str | None,
         error: str | None,
         messages: Sequence[Any] | None,
+        parent_id: str | None = None,
     ) -> None:
         """Replaces the task's row, and its transcript unless `messages` is None."""
         what = (run_id, task_id, tool_call_id, agent, description)
         how = (status, stop_reason, started_at, duration, result, error)
         writes: list[Write] = [(TASKS, what + how)]
+        if parent_id is not None:
+            writes.append((PARENTS, (run_id, task_id, parent_id)))
         if messages is not None:
             writes.append((TRANSCRIPTS, (run_id, task_id, tuple(messages))))
         self._writer.put(writes)

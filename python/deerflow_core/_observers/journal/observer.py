@@ -64,4 +64,5 @@ class JournalObserver:
             result=event.answer,
             error=event.error,
             messages=event.messages,
+            parent_id=task.parent_id,
         )

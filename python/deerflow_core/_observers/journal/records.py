@@ -6,14 +6,17 @@ from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 from deerflow_core._observers.journal.database import Transaction
-from deerflow_core._observers.journal.schema import RUNS, TASKS
+from deerflow_core._observers.journal.schema import PARENTS, RUNS, TASKS
 
 RecordT = TypeVar("RecordT", "JournalRun", "JournalTask")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JournalTask:
-    """One delegation. `started_at` is in Unix seconds, and `duration` in seconds."""
+    """One delegation. `started_at` is in Unix seconds, and `duration` in seconds.
+
+    `parent_id` names the task that started this one, if the lead did not. The tokens are its own.
+    """
 
     id: str
     tool_call_id: str | None
@@ -28,6 +31,7 @@ class JournalTask:
     input_tokens: int
     output_tokens: int
     total_tokens: int
+    parent_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,13 +69,19 @@ def select_runs(
     ):
         usage[run_id][task_id] = [int(count) for count in sums]
 
+    parents: dict[tuple[str, str], str] = {}
+    if transaction.has(PARENTS):
+        query = f"SELECT {', '.join(PARENTS.columns)} FROM {PARENTS.name} {within}"
+        parents = {(row[0], row[1]): row[2] for row in transaction.query(query, *parameters)}
+
     tasks: defaultdict[str, list[JournalTask]] = defaultdict(list)
     for run_id, *row in transaction.query(
         f"SELECT {', '.join(TASKS.columns)} FROM deerflow_tasks {within} "
         "ORDER BY started_at IS NULL, started_at, task_id",
         *parameters,
     ):
-        tasks[run_id].append(_record(JournalTask, *row, *usage[run_id].get(row[0], (0, 0, 0))))
+        counts = usage[run_id].get(row[0], (0, 0, 0))
+        tasks[run_id].append(_record(JournalTask, *row, *counts, parents.get((run_id, row[0]))))
 
     runs = []
     for head in transaction.query(f"SELECT {', '.join(RUNS.columns)} {chosen}", *parameters):

@@ -66,6 +66,12 @@ TRANSCRIPTS = Table(
     2,
     {"run_id": "TEXT NOT NULL", "task_id": "TEXT NOT NULL", "messages": "TEXT NOT NULL"},
 )
+# This one is made when its first row is written, so that releases without it share the journal.
+PARENTS = Table(
+    "deerflow_task_parents",
+    2,
+    {"run_id": "TEXT NOT NULL", "task_id": "TEXT NOT NULL", "parent_id": "TEXT NOT NULL"},
+)
 USAGE = Table(
     "deerflow_usage",
     1,

@@ -12,7 +12,7 @@ from deerflow_core._errors import JournalError
 from deerflow_core._observers.journal.codec import dump_messages
 from deerflow_core._observers.journal.database import Database, Row, RowError, Transaction
 from deerflow_core._observers.journal.drivers import Driver
-from deerflow_core._observers.journal.schema import TRANSCRIPTS, Table
+from deerflow_core._observers.journal.schema import PARENTS, TRANSCRIPTS, Table
 
 logger = logging.getLogger("deerflow_core")
 
@@ -117,7 +117,8 @@ class Writer:
 
         try:
             if writes:
-                self.database.write(upsert)
+                is_nested = any(table is PARENTS for table, _ in writes)
+                self.database.write(upsert, [PARENTS] if is_nested else ())
         except JournalError as error:
             if isinstance(error, RowError) and len(writes) > 1:
                 half = len(writes) // 2

@@ -7,6 +7,9 @@ from typing import Any, Literal
 from deerflow_core._engines.receipts import Receipt, ReceiptLedger
 from deerflow_core._errors import LedgerError
 
+# A task that is deeper than this is drawn at this depth.
+_MOST_INDENTS = 12
+
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
@@ -28,8 +31,10 @@ class TaskReport:
         status: `"completed"`, `"failed"`, `"timed_out"` or `"cancelled"`.
         started_at: Unix seconds.
         duration: How many seconds the task ran. If it paused, this counts from its last resume.
+        usage: Its own. The tasks below it have theirs.
         execution: The sub-agent's answer checked against its receipts, if it has any.
         namespace: The `checkpoint_ns` under which a checkpointer has the task's whole history.
+        parent_id: The task that started this one, or `None` if the lead did.
     """
 
     id: str
@@ -45,6 +50,7 @@ class TaskReport:
     usage: Usage
     execution: dict[str, Any] | None = None
     namespace: str | None = None
+    parent_id: str | None = None
 
     @property
     def total_tokens(self) -> int:
@@ -76,6 +82,15 @@ class RunData:
     @property
     def total_tokens(self) -> int:
         return self.usage.total_tokens
+
+    def _depths(self) -> list[int]:
+        """How many tasks are above each task, up to `_MOST_INDENTS`."""
+        known: dict[str | None, int] = {}
+        depths = []
+        for task in self.tasks:
+            depths.append(min(known.get(task.parent_id, -1) + 1, _MOST_INDENTS))
+            known[task.id] = depths[-1]
+        return depths
 
     def _run_receipts(self) -> list[Receipt]:
         """This run's receipts, without any that are too damaged to read."""

@@ -127,7 +127,10 @@ def _timeline(report: RunData, receipts: list[Receipt]) -> Iterator[_Html]:
     facts = [phrases.tokens(report.lead_usage)]
     if own := phrases.lead_calls(receipts):
         facts.append(phrases.tool_summary(own, report.execution))
-    rows = (_task(report, n, task, calls[task.id]) for n, task in enumerate(report.tasks, 1))
+    rows = (
+        _task(report, number, task, depth, calls[task.id])
+        for number, (task, depth) in enumerate(zip(report.tasks, report._depths(), strict=True), 1)
+    )
     yield _tag("h2", "Timeline")
     yield _tag(
         "div", _tag("div", *titles, kind="df-row df-head"), _row(lead, facts), *rows, kind="df-box"
@@ -135,11 +138,14 @@ def _timeline(report: RunData, receipts: list[Receipt]) -> Iterator[_Html]:
     yield _tag("p", "A tick is a tool call. Open a row for its details.", kind="df-soft")
 
 
-def _task(report: RunData, number: int, task: TaskReport, calls: list[Receipt]) -> _Html:
+def _task(
+    report: RunData, number: int, task: TaskReport, depth: int, calls: list[Receipt]
+) -> _Html:
     tone = _TONES.get(task.status, "df-bad")
     tone = "df-warn" if task.stop_reason and task.status == "completed" else tone
     brief = " ".join(task.description.split())
-    name = _tag("span", f"{number}. ", _tag("b", _tag("bdi", task.agent)), " ")
+    indent = f"margin-left:{depth * 1.1:.1f}em" if depth else ""
+    name = _tag("span", f"{number}. ", _tag("b", _tag("bdi", task.agent)), " ", style=indent)
     cells = _cells(
         _Html(name + _tag("bdi", brief, kind="df-soft")),
         _dot(task.status, tone),
@@ -149,6 +155,8 @@ def _task(report: RunData, number: int, task: TaskReport, calls: list[Receipt]) 
     )
     outcome = f"{task.id}: {status_text(task.status, task.stop_reason)}"
     facts = [brief, f"{outcome}, {phrases.tokens(task.usage)}", *phrases.task_details(task)]
+    if task.parent_id is not None:
+        facts.insert(2, f"started by {task.parent_id}")
     return _row(cells, facts, "df-child")
 
 

@@ -93,6 +93,7 @@ class SavedTask(_Saved):
     usage: SavedUsage
     execution: SavedExecution | None = None
     namespace: str | None = None
+    parent_id: str | None = None
     redacted_description: str | None = None
     guards: NestedCounts = {}
 

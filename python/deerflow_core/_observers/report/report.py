@@ -105,7 +105,7 @@ class RunReport(RunData):
         left_out = 0 if archived else archived_count(receipts, "lines")
         first = max(run.first_receipt - left_out, 0)
         ledger = ReceiptLedger._from_state(lines, links, key, earlier.after)
-        tasks = [_task(task) for task in run.tasks]
+        tasks = _in_tree_order([_task(task) for task in run.tasks])
         times = [(task.started_at, task.started_at + task.duration) for task in tasks]
         started = run.started_at
         if started is None:  # Our guards were added to the graph in the middle of this run.
@@ -147,7 +147,7 @@ class RunReport(RunData):
             "usage": _as_dict(self.usage),
             "lead_usage": _as_dict(self.lead_usage),
             "thread_tokens": self.thread_tokens,
-            "tasks": [asdict(task) | {"usage": _as_dict(task.usage)} for task in self.tasks],
+            "tasks": [_task_as_dict(task) for task in self.tasks],
             "guards": {guard: dict(events) for guard, events in self.guards.items()},
             "execution": json.loads(json.dumps(self.execution)),
             "receipts": [
@@ -192,6 +192,27 @@ class RunReport(RunData):
 
 def _as_dict(spent: Usage) -> dict[str, int]:
     return usage.total([vars(spent)]).as_record()
+
+
+def _task_as_dict(task: TaskReport) -> dict[str, Any]:
+    fields = asdict(task) | {"usage": _as_dict(task.usage)}
+    if task.parent_id is None:
+        del fields["parent_id"]
+    return fields
+
+
+def _in_tree_order(tasks: list[TaskReport]) -> list[TaskReport]:
+    """Puts the tasks below each task directly behind it. State has them somewhere behind it."""
+    below: dict[int | None, list[int]] = {}
+    places: dict[str | None, int] = {}
+    for place, task in enumerate(tasks):
+        below.setdefault(places.get(task.parent_id), []).append(place)
+        places[task.id] = place
+    ordered, pending = [], below.get(None, [])[::-1]
+    while pending:
+        ordered.append(tasks[place := pending.pop()])
+        pending += reversed(below.get(place, ()))
+    return ordered
 
 
 def _usage(*saved: records.SavedUsage | None) -> Usage:

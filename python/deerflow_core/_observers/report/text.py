@@ -20,8 +20,8 @@ def draw(report: RunData, columns: int = 100) -> Iterator[str]:
     )
 
     rows = [("lead", "", seconds(report.duration), report.lead_usage)]
-    for task in tasks:
-        branch = "└─" if task is tasks[-1] else "├─"
+    branches = _branches(report._depths())
+    for task, (branch, _) in zip(tasks, branches, strict=True):
         name = f"{branch} {fit(task.agent, _LONGEST_NAME)}"
         rows.append(
             (
@@ -47,9 +47,8 @@ def draw(report: RunData, columns: int = 100) -> Iterator[str]:
         details.insert(0, phrases.tool_summary(calls, report.execution))
     for detail in details:
         yield from _wrapped("│    " if tasks else "     ", detail, columns, repeat=True)
-    for task, head in zip(tasks, heads, strict=True):
+    for task, head, (_, stem) in zip(tasks, heads, branches, strict=True):
         yield "".join(head)
-        stem = "     " if task is tasks[-1] else "│    "
         if brief := " ".join(task.description.split()):
             yield stem + fit(brief, columns - len(stem))
         for detail in phrases.task_details(task):
@@ -66,6 +65,20 @@ def draw(report: RunData, columns: int = 100) -> Iterator[str]:
     yield f"{phrases.guards_title(report)}:" + ("" if guards else " nothing to report")
     for guard, line in guards.items():
         yield from _wrapped(f"  {printable(guard):<{width}} ", line, columns)
+
+
+def _branches(depths: list[int]) -> list[tuple[str, str]]:
+    """For each task, the lines that are drawn before its name, and those before its details."""
+    drawn = []
+    # For each level down to the task's, whether a later task hangs from the same line.
+    goes_on: list[bool] = []
+    for depth in reversed(depths):
+        goes_on += [False] * (depth + 2 - len(goes_on))
+        lines = ["│  " if one else "   " for one in goes_on[: depth + 2]]
+        branch = "".join(lines[:depth]) + ("├─" if goes_on[depth] else "└─")
+        drawn.append((branch, "".join(lines)[:-1]))
+        goes_on[depth:] = [True]
+    return drawn[::-1]
 
 
 def _wrapped(prefix: str, text: str, columns: int, *, repeat: bool = False) -> list[str]:
