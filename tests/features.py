@@ -5,6 +5,7 @@ Each mark looks for the feature itself. A test gets one only if a bare agent lac
 
 import inspect
 from importlib.util import find_spec
+from typing import get_args
 
 import pytest
 from langchain.agents import middleware as lc
@@ -38,5 +39,8 @@ edits_in_state = needs(
 )
 conditional_approvals = needs(
     "when" in lc.InterruptOnConfig.__annotations__, "`when` for approvals"
+)
+responses = needs(
+    "respond" in get_args(lc.human_in_the_loop.DecisionType), 'decision "respond" for approvals'
 )
 pauses_in_retries = needs(pauses_pass_tool_retries(), "way to pause inside ToolRetryMiddleware")

@@ -145,8 +145,8 @@ def _with_task(saved: Saved, call: UnfinishedCall, task: Record) -> Saved:
     return Saved(saved.run | {"tasks": tasks}, saved.receipts, saved.private | private)
 
 
-def _description(messages: object, call_id: str | None) -> Record:
-    for message in reversed(messages if isinstance(messages, list) else ()):
+def _description(messages: Any, call_id: str | None) -> Record:
+    for message in reversed(messages) if isinstance(messages, list) else ():
         for call in getattr(message, "tool_calls", ()):
             if call["id"] == call_id:
                 return {"description": str(call["args"].get("description", ""))[:SUMMARY_CHARS]}

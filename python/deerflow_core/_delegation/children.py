@@ -24,7 +24,7 @@ from deerflow_core._core.state import GuardState
 from deerflow_core._core.steps import Blocking, Steps
 from deerflow_core._delegation.approvals import add_approvals
 from deerflow_core._delegation.bridge import with_sync_form
-from deerflow_core._delegation.nesting import Delegating, HandedDown, Lineage, beside, has_state
+from deerflow_core._delegation.nesting import Delegating, HandedDown, Lineage, add_below, beside
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.selectors import fitted
 from deerflow_core._delegation.specs import Definition, Tool
@@ -213,11 +213,10 @@ def _stack(
             for guard in guards.values():
                 one = guard._around(one)
             # It replaces the harness's middleware of that name, but never that of a spec above.
-            if one.name in lineage.middleware_names:
-                if one is own.get(one.name) or has_state(one):  # Two would share its state keys.
-                    continue
-                one = beside(one, own)
-            own[one.name] = one
+            if one.name in lineage.middleware_names and one.name in own:
+                add_below(own, one)
+            else:
+                own[one.name] = one
         elif (first := guards.setdefault(one._kind, one)) is not one:
             if one._second != "adds checks":
                 raise ConfigError(

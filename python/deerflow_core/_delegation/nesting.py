@@ -4,7 +4,7 @@ import copy
 from collections.abc import Collection
 from typing import NamedTuple
 
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import ModelCallLimitMiddleware, ToolCallLimitMiddleware
 from langgraph.errors import GraphBubbleUp
 
 from deerflow_core._core import results
@@ -16,6 +16,8 @@ from deerflow_core._delegation.specs import Definition
 from deerflow_core._delegation.supervise import Ticket, slot
 from deerflow_core._delegation.tool import DelegationTool
 from deerflow_core._host.exits import at_exit
+
+_CallLimit = ModelCallLimitMiddleware | ToolCallLimitMiddleware
 
 
 def may_delegate(run: Run) -> bool:
@@ -52,8 +54,18 @@ def beside(middleware: Middleware, names: Collection[str]) -> Middleware:
     return other
 
 
-def has_state(middleware: Middleware) -> bool:
-    return middleware.state_schema is not AgentMiddleware.state_schema
+def add_below(own: dict[str, Middleware], new: Middleware) -> None:
+    """Adds a spec's middleware to its namesake from a spec above, so that both hold."""
+    above = own[new.name]
+    if isinstance(above, _CallLimit) and isinstance(new, _CallLimit):
+        # Two of these would share their counters, and count each call twice.
+        own[new.name] = both = copy.copy(above)
+        for name in ("run_limit", "thread_limit"):
+            limits = [limit for one in (above, new) if (limit := getattr(one, name)) is not None]
+            setattr(both, name, min(limits, default=None))
+    elif new is not above:
+        new = beside(new, own)
+        own[new.name] = new
 
 
 class Delegating(StageFactory):

@@ -87,7 +87,7 @@ def past_limit(settings: Settings, call: ToolCall, agents: Collection[str]) -> R
 
     by_id = call.run.part(_Verdicts).of_step.get(call.request.runtime, decide)
     if call.id not in by_id:  # Middleware has made this call, or has mended it.
-        by_id[call.id] = [(call.args, *_limit(settings, call, [call.id]))]
+        by_id[call.id] = [(call.args, _limit(settings, call, [call.id])[0])]
     # A provider may repeat an id. Calls that cannot be told apart all take the last place.
     found = by_id[call.id]
     return next((one for args, one in reversed(found) if args == call.args), found[-1][1])

@@ -30,7 +30,7 @@ class UncollectedTasks(Stage):
         paused = self._paused.pop(call.id, None)
         if paused is None or paused.task is None or not call.is_refused:
             return
-        task_id, parent_id = paused.task["id"], call.run.task and call.run.task.info.id
+        task_id, parent_id = paused.task["id"], call.run.task.info.id if call.run.task else None
         agent, description = (str(call.args.get(key)) for key in ("subagent_type", "description"))
         started_at = paused.saved.run.get("started_at", time.time())
         info = TaskInfo(task_id, agent, call.id, description, None, started_at, parent_id)
