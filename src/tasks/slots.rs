@@ -39,6 +39,14 @@ impl Entry {
     }
 }
 
+/// The tasks below one that pauses go on when it does. Below any other end, they are cancelled.
+fn end_below(end: Option<End>) -> End {
+    match end {
+        Some(End::Paused) => End::Paused,
+        _ => End::Cancelled,
+    }
+}
+
 pub(super) struct Slots {
     free: usize,
     submitted: u64,
@@ -61,14 +69,15 @@ impl Slots {
         self.submitted
     }
 
-    pub(super) fn add(&mut self, task: Arc<Task>, parent: Option<u64>) {
+    pub(super) fn add(&mut self, task: Arc<Task>, above: Option<&Task>) {
+        let parent = above.map(|above| above.id);
         let depth = match parent.map(|parent| self.entries.get_mut(&parent)) {
             None => 0,
             Some(Some(above)) if above.takes_children && above.task.has_started() => {
                 above.children.insert(task.id);
                 above.depth + 1
             }
-            Some(_) => return task.settle(End::Cancelled),
+            Some(_) => return task.settle(end_below(above.and_then(Task::outcome))),
         };
         let entry = Entry {
             task: Arc::clone(&task),
@@ -94,7 +103,7 @@ impl Slots {
         }
         self.update_phase(entry.parent);
         entry.task.settle(end);
-        self.cancel(entry.children);
+        self.end_all(entry.children, end_below(Some(end)));
         self.admit();
         true
     }
@@ -104,7 +113,7 @@ impl Slots {
             entry.takes_children = false;
             let children = std::mem::take(&mut entry.children);
             self.update_phase(Some(id));
-            self.cancel(children);
+            self.end_all(children, End::Cancelled);
             self.admit();
         }
     }
@@ -116,12 +125,12 @@ impl Slots {
         }
     }
 
-    /// Cancels these tasks and their descendants, each after its parent.
-    fn cancel(&mut self, ids: FxHashSet<u64>) {
+    /// Ends these tasks and their descendants, each after its parent.
+    fn end_all(&mut self, ids: FxHashSet<u64>, end: End) {
         let mut pending = Vec::from_iter(ids);
         while let Some(id) = pending.pop() {
             if let Some(entry) = self.remove(id) {
-                entry.task.settle(End::Cancelled);
+                entry.task.settle(end);
                 pending.extend(entry.children);
             }
         }

@@ -126,7 +126,7 @@ impl Run {
         let mut slots = lock(&self.slots);
         let task = task(slots.next_id());
         live().fetch_add(1, Ordering::Relaxed);
-        slots.add(Arc::clone(&task), parent.map(|parent| parent.id));
+        slots.add(Arc::clone(&task), parent);
         Ok(Ticket(task))
     }
 }
@@ -173,6 +173,10 @@ impl Task {
     pub(super) fn phase(&self) -> Phase {
         [Phase::Queued, Phase::Running, Phase::Waiting]
             [usize::from(self.phase.load(Ordering::Acquire))]
+    }
+
+    pub(super) fn outcome(&self) -> Option<End> {
+        self.ended.get().map(|&(end, _)| end)
     }
 
     pub(super) fn has_started(&self) -> bool {
@@ -249,8 +253,8 @@ impl Ticket {
         }
     }
 
-    /// Ends the task, cancels its descendants and frees their slots. False, with no effect, if it
-    /// had ended already.
+    /// Ends the task and frees its slot. Its descendants are cancelled, or pause if it pauses.
+    /// False, with no effect, if it had ended already.
     pub fn end(&self, end: End) -> bool {
         self.0.end(end)
     }

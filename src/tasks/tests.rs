@@ -187,3 +187,12 @@ fn any_tree_keeps_to_its_slots_and_leaves_none_idle() {
         assert_eq!(running == 0, live.is_empty());
     }
 }
+
+#[test]
+fn the_tasks_below_one_that_pauses_pause_too() {
+    let parent = supervisor(1).submit(None).unwrap();
+    let child = parent.submit(None).unwrap();
+    parent.end(End::Paused);
+    let late = parent.submit(None).unwrap();
+    assert_eq!(states(&[child, late]), [State::Ended(End::Paused); 2]);
+}

@@ -214,8 +214,9 @@ def test_a_graph_of_ones_own_as_the_child(run, build):
     office = Office(0, [[SEND, tool_call("send_email", to="me")]])
     office.child = build(Harness(), office.model, [office.tool])
     agent = office.lead()
-    asked = run(agent, GO, THREAD)["__interrupt__"]
+    state = run(agent, GO, THREAD)
     decisions = {"boss": decide("edit", edited_action=EDIT), "me": decide("reject")}
-    answers = {one.id: decisions[one.value["action_requests"][0]["args"]["to"]] for one in asked}
-    state = run(agent, Command(resume=answers), THREAD)
-    assert ("__interrupt__" in state, office.sent) == (False, ["team"])
+    while asked := state.get("__interrupt__"):
+        answer = decisions.pop(asked[0].value["action_requests"][0]["args"]["to"])
+        state = run(agent, Command(resume={asked[0].id: answer}), THREAD)
+    assert (decisions, office.sent) == ({}, ["team"])

@@ -757,3 +757,86 @@ def test_a_stored_journal_opens_and_takes_nested_tasks(run, tmp_path, name, nest
         assert count() == nested
         run(tree(LINE, stack=lambda ours: [Harness(subagents=ours, journal=journal)])[0])
         assert count() == nested + 2
+
+
+def start(brief, agent="worker"):
+    return tool_call("start_async_task", description=brief, subagent_type=agent)
+
+
+@both_stacks
+def test_a_background_task_delegates_with_task_alone(run, stack):
+    scripts = ASKING | {"go": [start("a"), "done"]}
+    options = {"stack": stack, "background": True, "max_concurrent": 1, "agent": saving()}
+    agent, model = tree(scripts, **options)
+    state = run(agent, GO, THREAD)
+    asker = state["__interrupt__"][0].value["subagent"]["task_id"]
+    for _ in range(2):
+        state = run(agent, resume(state, "yes"), THREAD)
+    assert [status for *_, status in outline(state)] == ["completed"] * 5
+    assert [one.description for one in check_books(state, model).tasks if one.id == asker] == ["c"]
+    assert offered(model, "a") - {"read_output"} == {"echo", "ask", "task"}
+
+
+@both_stacks
+def test_new_input_over_a_paused_background_tree_keeps_its_usage(run, stack):
+    options = {"stack": stack, "background": True, "agent": saving()}
+    agent, model = tree(ASKING | {"go": [start("a"), "done"]}, **options)
+    run(agent, GO, THREAD)
+    check_books(run(agent, "again", THREAD), model)
+
+
+@both_stacks
+def test_background_tasks_and_follow_ups_count_towards_max_per_run(run, stack):
+    def follow_up(request):
+        first = next(m for m in request.messages if isinstance(m, ToolMessage))
+        return tool_call("update_async_task", task_id=first.tool_call_id, message="e")
+
+    replies = iter([[start("e"), start("e")], tool_call("ask"), follow_up, [start("e"), task("e")]])
+
+    def lead(request):
+        reply = next(replies, "done")
+        return reply(request) if callable(reply) else reply
+
+    options = {"background": True, "max_per_run": 4, "agent": saving(), "tools": [ask]}
+    agent, _ = tree({"go": [lead], "e": ["E"]}, stack=stack, **options)
+    state = run(agent, resume(run(agent, GO, THREAD), "yes"), THREAD)
+    assert len(outline(state)) == 4
+    assert "limit of 4 tasks" in answers(state)[0].text
+
+
+def through_the_gate(gate, then, **options):
+    """A lead that starts a tree in the background, and makes a call once that is at the gate."""
+
+    @tool
+    def watch() -> str:
+        """Returns once the last level is at the gate."""
+        assert gate.entered.wait(20)
+        return "there"
+
+    scripts = {
+        "go": [start("a") | {"id": "first"}, tool_call("watch"), then, "done"],
+        "a": [ECHO, task("b"), "A"],
+        "b": [task("c"), "B"],
+        "c": [ECHO, tool_call("wait"), "C"],
+    }
+    return tree(scripts, gate.tool, background=True, tools=[watch, ask], **options)
+
+
+def test_cancelling_a_background_task_ends_the_tasks_below_it(run, gate):
+    agent, model = through_the_gate(gate, tool_call("cancel_async_task", task_id="first"))
+    state = run(agent)
+    assert [status for *_, status in outline(state)] == ["cancelled"] * 3
+    assert sum(one.tool_name == "echo" for one in check_books(state, model).receipts) == 2
+
+
+def test_the_tasks_below_a_background_task_pause_with_its_run(run, gate, tmp_path):
+    journal = RunJournal(tmp_path / "runs.db")
+    options = {"pause_grace_seconds": 0.05, "agent": saving()}
+    options["stack"] = lambda ours: [Harness(subagents=ours, journal=journal)]
+    agent, model = through_the_gate(gate, tool_call("ask"), **options)
+    state = run(agent, GO, THREAD)
+    eventually(lambda: [one.status for one in journal.runs()[0].tasks] == ["paused"] * 3)
+    gate.opened.set()
+    state = run(agent, resume(state, "yes"), THREAD)
+    assert [status for *_, status in outline(state)] == ["completed"] * 3
+    check_books(state, model)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from deerflow_core._core.run import Part, Run, Step, Task, TaskResult
 from deerflow_core._core.state import RUN, Record, saved
-from deerflow_core._core.unfinished import UnfinishedCall
+from deerflow_core._core.unfinished import TASK_TABLE, UnfinishedCall
 from deerflow_core._host.graph import current_checkpoint
 
 
@@ -30,6 +30,7 @@ class Allowance(Part):
         self._records_read = 0
         # The ids of the calls that had started a task before the run was resumed.
         self._resumed_calls = Counter[str | None]()
+        self._count_background_tasks(run.saved.private)
 
     def grant(self, step: Step, call_ids: Sequence[str | None], most: int) -> list[bool]:
         """Whether each of these calls may start a task. Earlier calls are served first."""
@@ -58,9 +59,11 @@ class Allowance(Part):
         records = [call.task, *call.other_tasks] if call.task else call.other_tasks
         with self._tree.lock:
             self._count(records)
-        # A call that was retried has started several tasks.
-        own = (one for one in records if one.get("parent_id") in (None, self._own_task_id))
-        self._resumed_calls.update({one["tool_call_id"] for one in own})
+        own = [one for one in records if one.get("parent_id") in (None, self._own_task_id)]
+        own += self._count_background_tasks(call.saved.private)
+        if call.task is None or call.task_call_id:  # Otherwise the task's call ended earlier.
+            # This is a set, since a call that was retried has started several tasks.
+            self._resumed_calls.update({one["tool_call_id"] for one in own})
 
     def start_child(self, task: Task) -> None:
         tree = self._tree
@@ -86,6 +89,13 @@ class Allowance(Part):
         self._count(records[self._records_read :])
         self._records_read = len(records)
         return most - len(self._tree.started) - sum(self._tree.granted.values())
+
+    def _count_background_tasks(self, private: Record) -> list[Record]:
+        """Such a task has no record until it is collected. Returns their entries in the table."""
+        entries = [one for one in private.get(TASK_TABLE, {}).values() if one["run_id"] == self._id]
+        with self._tree.lock:
+            self._tree.started.update(one["attempt_id"] for one in entries)
+        return entries
 
     def _count(self, records: Iterable[Record]) -> None:
         self._tree.started.update(one["id"] for one in records if one.get("is_counted", True))

@@ -8,8 +8,9 @@ import time
 from typing import Any, NamedTuple
 
 from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from deerflow_core._core.events import TaskEnded, TaskInfo, TaskPaused, TaskQueued
@@ -26,7 +27,7 @@ from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import UNSET
 from deerflow_core._delegation.state import Changes, changes, child_input
 from deerflow_core._delegation.stream_events import StreamObserver
-from deerflow_core._delegation.supervise import Outcome, Supervisor
+from deerflow_core._delegation.supervise import Outcome, RunStoppedError, Supervisor, SuspendedError
 from deerflow_core._delegation.task import Delegation, Past, Remains
 from deerflow_core._delegation.team import Team
 from deerflow_core._guards.budget.spending import Spending
@@ -34,8 +35,13 @@ from deerflow_core._host.graph import current_checkpoint
 from deerflow_core._host.providers import model_name
 
 
-class _CancelledError(GraphBubbleUp):
-    """LangGraph would save any other error, on a pool that is closing, and log that it cannot."""
+class Place(NamedTuple):
+    """Where a task runs. `resumed` says whether it may have begun in an earlier invocation."""
+
+    task_id: str
+    config: RunnableConfig
+    resumed: bool
+    started_at: float | None = None
 
 
 class Collected(NamedTuple):
@@ -55,14 +61,19 @@ def start(
     state: Any,
     stream_writer: Any,
     past: Past | None = None,
+    place: Place | None = None,
     is_counted: bool = True,
 ) -> Delegation:
     """Gives a task its input and its place in the queue. `state` is its parent's.
 
-    A task that is not counted takes nothing of `max_per_run`.
+    Without a `place`, it runs inside the call. If it is not counted, it takes nothing of
+    `max_per_run`.
     """
     run, agent, team = step.run, child.definition, step.run.part(Team)
-    task_id, config = _task_id(step, call_id), var_child_runnable_config.get() or {}
+    task_id, config, resumed, started_at = place or Place(
+        new_task_id(step, call_id), var_child_runnable_config.get() or {}, is_resumed(step)
+    )
+    started_at = started_at or time.time()
     message = HumanMessage(run.redaction.redact(brief), id=f"brief-{task_id}")
     given = child_input(state, step.channels, agent.runnable)
     past = past or Past()
@@ -74,7 +85,7 @@ def start(
     parent_id, parent_call_id = (above.info.id, above.info.tool_call_id) if above else (None, None)
     name = model_name(child.model)
     task = Delegation(
-        info=TaskInfo(task_id, agent.name, call_id, description, name, time.time(), parent_id),
+        info=TaskInfo(task_id, agent.name, call_id, description, name, started_at, parent_id),
         parent=run,
         limits=TaskLimits(
             max_turns=settings.max_turns if agent.max_turns is UNSET else agent.max_turns,
@@ -98,7 +109,7 @@ def start(
         config=config,
         dialect=settings.dialect,
         observers=[*run.observers, StreamObserver(stream_writer, config, parent_call_id)],
-        resumed=run.resumed_at is not None and run.resumed_at == current_checkpoint(step.config),
+        resumed=resumed,
     )
     replay.recall(step.config, task)
     run.part(Spending)  # A spec's cap holds even if the lead has no budget.
@@ -122,7 +133,23 @@ def collect(task: Delegation, step: Step) -> Steps[Collected]:
     """
     try:
         end = yield from _ending(task, step)
-        yield from task.end(_ended(task, end))
+        yield from finish(task, end)
+    except BaseException:
+        task.forget_run()
+        descendants.forget(task)
+        raise
+    return hand_back(task, end, step)
+
+
+def finish(task: Delegation, end: result.Ending) -> Steps[None]:
+    """Ends the task and those below it at once. A caller that can wait runs the returned steps."""
+    _cancel_children(task)
+    return task.end(_ended(task, end))
+
+
+def hand_back(task: Delegation, end: result.Ending, step: Step) -> Collected:
+    """Adds what a task leaves behind after `finish` to the step's writes."""
+    try:
         handed_back = TaskResult(task=task, answer=end.answer.text, stop_reason=end.stop_reason)
         absorb(handed_back, task.ends[0], step, task.info.started_at + task.ticket.queued_seconds)
     finally:
@@ -156,22 +183,18 @@ def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
         outcome = yield from Runner(task).supervise()
         if outcome.state == "cancelled":
             report_failure(task.parent, asyncio.CancelledError())
-            raise _CancelledError("the run that this task is part of was stopped")
+            raise RunStoppedError
     except GeneratorExit:
         raise
     except BaseException:
         task.ticket.end("cancelled")
-        _cancel_children(task)
-        task.end(_ended(task, result.ending(task, Outcome("cancelled"))))
+        if task.ticket.state != "paused":
+            finish(task, result.ending(task, Outcome("cancelled")))
+        elif not task.ends:  # A background task above it has been suspended.
+            task.emit(TaskPaused(task.info, task.usage(), task.ticket.running_seconds, []))
         raise
-    if outcome.state == "paused" and (pause := outcome.error) is not None:
-        asked = (
-            [_naming(task, i) for i in pause.args[0]] if isinstance(pause, GraphInterrupt) else []
-        )
-        ids = [one.id for one in asked]
-        yield from task.emit(TaskPaused(task.info, task.usage(), task.ticket.running_seconds, ids))
-        raise GraphInterrupt(asked) if asked else pause
-    _cancel_children(task)
+    if outcome.state == "paused":
+        raise (yield from pause(task, outcome.error or SuspendedError()))
     try:
         end = replay.ending(step.config, task) or result.ending(task, outcome)
     except ValueError as error:  # The runnable returns no messages, which no model can put right.
@@ -191,14 +214,21 @@ def _cancel_children(task: Delegation) -> None:
     for child in list(task.children.values()):
         if isinstance(child, Delegation):
             child.ticket.end("cancelled")
-            _cancel_children(child)
-            end = result.ending(child, Outcome("cancelled"))
-            child.end(_ended(child, end))
+            finish(child, result.ending(child, Outcome("cancelled")))
             step = Step()
             step.run, step.step_id, step.writes = child.parent, child.namespace, Writes()
             handed_back = TaskResult(task=child, answer="", stop_reason=None)
             admitted_at = child.info.started_at + child.ticket.queued_seconds
             absorb(handed_back, child.ends[0], step, admitted_at)
+
+
+def pause(task: Delegation, cause: BaseException) -> Steps[BaseException]:
+    """Tells the observers that a task has paused, and returns what its parent is to raise."""
+    asked = [_naming(task, i) for i in cause.args[0]] if isinstance(cause, GraphInterrupt) else []
+    ids = [one.id for one in asked]
+    if not task.ends:
+        yield from task.emit(TaskPaused(task.info, task.usage(), task.ticket.running_seconds, ids))
+    return GraphInterrupt(asked) if asked else cause
 
 
 def _ended(task: Delegation, end: result.Ending) -> TaskEnded:
@@ -215,7 +245,13 @@ def _ended(task: Delegation, end: result.Ending) -> TaskEnded:
     )
 
 
-def _task_id(step: Step, call_id: str) -> str:
+def is_resumed(step: Step) -> bool:
+    """Whether an earlier invocation has begun this tool step."""
+    resumed_at = step.run.resumed_at
+    return resumed_at is not None and resumed_at == current_checkpoint(step.config)
+
+
+def new_task_id(step: Step, call_id: str) -> str:
     """The same after a resume, and another for each run, call and retry."""
     place = step.step_id or os.urandom(8).hex()
     key, attempts = ascii((step.run.record.id, place, call_id)), step.run.part(Team).attempts

@@ -7,7 +7,7 @@ from langgraph.pregel.remote import RemoteGraph
 
 from deerflow_core._core import results
 from deerflow_core._core.calls import ToolCall
-from deerflow_core._core.own_tool import TASK_TOOL
+from deerflow_core._core.own_tool import START_TASK, TASK_TOOL, UPDATE_TASK
 from deerflow_core._core.run import Part, Run
 from deerflow_core._core.steps import PerStep
 from deerflow_core._delegation import prompts
@@ -20,7 +20,7 @@ from deerflow_core._host.graph import checkpointer
 from deerflow_core._support.yaml_file import suggest
 
 # Each call of one of these starts one task, which counts towards the limits on tasks.
-COUNTED_TOOLS = frozenset({TASK_TOOL})
+COUNTED_TOOLS = frozenset({TASK_TOOL, START_TASK, UPDATE_TASK})
 
 
 class Refusal(NamedTuple):
@@ -39,8 +39,21 @@ def refusal(
         return Refusal("Not started: you cannot delegate. Do this work yourself.")
     if mistake := _mistake(arguments, settings.dialect, agents):
         return Refusal(mistake)
-    agent = agents[arguments["subagent_type"]]
-    return past_limit(settings, call, agents) or _is_busy(call, agent) or _may_write(call, agent)
+    return of_agent(settings, call, agents, arguments["subagent_type"])
+
+
+def report(call: ToolCall, refusal: Refusal) -> None:
+    call.report("task", "refused")
+    if refusal.limit:
+        call.report("task_limit", refusal.limit)
+
+
+def of_agent(
+    settings: Settings, call: ToolCall, agents: Mapping[str, Definition], name: str
+) -> Refusal | None:
+    """Why this call cannot start a task of that agent, if it cannot."""
+    agent = agents[name]
+    return _past_limit(settings, call, agents) or _is_busy(call, agent) or _may_write(call, agent)
 
 
 def _may_write(call: ToolCall, agent: Definition) -> Refusal | None:
@@ -74,7 +87,7 @@ class _Verdicts(Part):
         self.of_step = PerStep[dict[str | None, list[tuple[Any, Refusal | None]]]]()
 
 
-def past_limit(settings: Settings, call: ToolCall, agents: Collection[str]) -> Refusal | None:
+def _past_limit(settings: Settings, call: ToolCall, agents: Collection[str]) -> Refusal | None:
     """A reply's calls are decided together and in order, so that parallel calls all agree."""
 
     def decide() -> dict[str | None, list[tuple[Any, Refusal | None]]]:
@@ -95,7 +108,9 @@ def past_limit(settings: Settings, call: ToolCall, agents: Collection[str]) -> R
 
 def _is_valid(call: Mapping[str, Any], dialect: str, agents: Collection[str]) -> bool:
     """Whether a call of one of `COUNTED_TOOLS` has the arguments to start a task."""
-    return not _mistake(call["args"], dialect, agents)
+    if call["name"] == TASK_TOOL:
+        return not _mistake(call["args"], dialect, agents)
+    return call["name"] == UPDATE_TASK or str(call["args"].get("subagent_type")) in agents
 
 
 def _limit(settings: Settings, call: ToolCall, ids: list[str | None]) -> list[Refusal | None]:

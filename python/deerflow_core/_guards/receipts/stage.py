@@ -46,6 +46,7 @@ class ReceiptStage(Stage):
         self._unsaved: dict[str, list[str]] = {}
         self._abandoned: list[str] = []
         self._paused_tasks: dict[str, UnfinishedCall] = {}  # By the id of their `task` call.
+        self._resumed_tasks: dict[str, UnfinishedCall] = {}  # By their own id.
         # How receipts are cited. Those of earlier invocations are read only as far back as needed.
         self._citations = set(map(_citation, run.task.earlier_receipts if run.task else ()))
         self._earlier = _newest_first(run.saved.receipts)
@@ -60,9 +61,8 @@ class ReceiptStage(Stage):
     def view(self, call: ModelCall, message: ToolMessage) -> BaseMessage | None:
         """Adds a result's receipt id, and a warning if it is an answer that nothing backs."""
         fields, view = message.additional_kwargs, message
-        match fields.get(results.EXECUTION):
-            case {"no_tool_called": True, "had_tools": True} if message.status == "success":
-                view = noted(view, _NO_TOOLS)
+        if message.status == "success" and (warning := caveat(fields.get(results.EXECUTION))):
+            view = noted(view, warning)
         citation = fields.get(results.RECEIPT_ID)
         if isinstance(citation, str) and self._is_in_ledger(call, citation):
             view = noted(view, f"[{citation}]")
@@ -99,8 +99,10 @@ class ReceiptStage(Stage):
     def recover(self, call: UnfinishedCall) -> None:
         if call.is_abandoned:
             self._abandoned += self._lines_of(call)
-        elif call.task_call_id:
-            self._paused_tasks[call.task_call_id] = call
+        elif call.task:
+            self._resumed_tasks[call.task["id"]] = call
+            if call.task_call_id:
+                self._paused_tasks[call.task_call_id] = call
 
     def save(self, step: Step) -> None:
         """Links the receipts of the last tool step, now that their order is known."""
@@ -129,8 +131,8 @@ class ReceiptStage(Stage):
         if task.is_guarded:
             lines = [*lines, *task.closed_receipts, *result.receipts_below]
             # A task that ends soon after it has resumed may not have taken all its calls up again.
-            if task.may_delegate and (paused := self._paused_tasks.get(task.info.tool_call_id)):
-                lines += self._lines_of(paused) if task.info.id in paused.spent else ()
+            if task.may_delegate and (earlier := self._resumed_tasks.pop(task.info.id, None)):
+                lines += self._lines_of(earlier)
             lines = list(dict.fromkeys(lines))
         elif lines := archive.lines_of_run(task.saved(RUN), task.saved(RECEIPTS)):
             lines = self._signer.adopt(lines, task.info.agent, task.info.id)
@@ -183,6 +185,14 @@ class ReceiptStage(Stage):
         while citation not in self._citations and (line := next(self._earlier, None)) is not None:
             self._citations.add(_citation(line))
         return citation in self._citations
+
+
+def caveat(execution: object) -> str | None:
+    """The warning that goes with a sub-agent's answer, if nothing backs it."""
+    match execution:
+        case {"no_tool_called": True, "had_tools": True}:
+            return _NO_TOOLS
+    return None
 
 
 def _citation(line: str) -> str | None:
