@@ -155,6 +155,25 @@ def test_who_delegates(run, spec, delegates):
     assert ("task" in offered(model, "a")) == delegates
 
 
+@pytest.mark.parametrize(
+    ("keys", "delegates"),
+    [
+        ("", True),
+        ("tools: Read, Agent", True),
+        ("tools: Read, Task", True),
+        ("tools: Read, Grep", False),
+        ("disallowedTools: Agent", False),
+        ("disallowedTools: task", False),
+    ],
+)
+def test_which_agent_files_delegate(run, tmp_path, keys, delegates):
+    (tmp_path / "one.md").write_text(f"---\nname: one\ndescription: Works\n{keys}\n---\nWork.")
+    model = by_brief({"go": [task("a", "one"), "done"], "a": ["A"]})
+    ours = SubAgentMiddleware(subagents=SubAgentRegistry.from_directory(tmp_path), max_depth=2)
+    run(create_agent(model, [echo], middleware=[ours]))
+    assert ("task" in offered(model, "a")) == delegates
+
+
 @tool
 def send_email(to: str) -> str:
     """Sends an email."""

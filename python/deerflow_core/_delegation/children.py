@@ -122,7 +122,7 @@ class Children:
         if agent.tools is not None:
             tools = [tool for tool in inherited if tool_name(tool) in names] + tools
         tools = [t for one in agent.middleware for t in getattr(one, "tools", ())] + tools
-        own, tools = fitted(own, [tool for tool in tools if not lineage.denies(tool_name(tool))])
+        own, tools = fitted(own, [tool for tool in tools if not lineage.denies(tool)])
         has_tools = any(not isinstance(tool, OwnTool) for tool in tools)
         tools += [*skill_tools, *(tool for guard in guards for tool in getattr(guard, "tools", ()))]
 

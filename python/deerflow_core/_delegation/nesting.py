@@ -12,7 +12,7 @@ from deerflow_core._core.calls import Call, ToolCall
 from deerflow_core._core.run import Part, Run
 from deerflow_core._core.stage import Middleware, Stage, StageFactory
 from deerflow_core._core.steps import Steps
-from deerflow_core._delegation.specs import Definition
+from deerflow_core._delegation.specs import Definition, Tool
 from deerflow_core._delegation.supervise import Ticket, slot
 from deerflow_core._delegation.tool import DelegationTool
 from deerflow_core._host.exits import at_exit
@@ -34,8 +34,8 @@ class Lineage(NamedTuple):
     # Their guards that add checks to one of the same kind.
     extra_guards: tuple[Middleware, ...] = ()
 
-    def denies(self, tool_name: str) -> bool:
-        return any(tool_name in agent.denied_tools for agent in self.agents)
+    def denies(self, tool: Tool) -> bool:
+        return any(agent.denies(tool) for agent in self.agents)
 
 
 class HandedDown(Part):

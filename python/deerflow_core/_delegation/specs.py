@@ -131,6 +131,8 @@ class ToolPicker(Protocol):
 
     def __call__(self, tools: Sequence[Tool]) -> list[Tool]: ...
 
+    def denies(self, tool: Tool) -> bool: ...
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Definition:
@@ -161,16 +163,17 @@ class Definition:
     needs_shell: bool = False
     permissions: PermissionsMiddleware | None = None
 
-    @property
-    def denied_tools(self) -> frozenset[str]:
-        """The names of the tools that neither it nor any task below it may have."""
-        return frozenset(n for n in self.disallowed_tools if not isinstance(n, _DefaultName))
+    def denies(self, tool: Tool) -> bool:
+        """Whether this is a tool that neither it nor any task below it may have."""
+        lists = self.tool_lists
+        return tool_name(tool) in self.disallowed_tools or bool(lists and lists.denies(tool))
 
     @property
     def may_delegate(self) -> bool:
         """Whether it gets our `task` tool where `max_depth` leaves room below it."""
         added = (tool for one in self.middleware for tool in getattr(one, "tools", ()))
-        taken = self.denied_tools.union(map(tool_name, (*(self.tools or ()), *added)))
+        denied = (name for name in self.disallowed_tools if not isinstance(name, _DefaultName))
+        taken = {*denied, *map(tool_name, (*(self.tools or ()), *added))}
         is_listed = self.allowed_tools is None or "task" in self.allowed_tools
         return self.runnable is None and is_listed and "task" not in taken
 

@@ -100,7 +100,8 @@ def read_agent(file: Path, models: Collection[str]) -> Definition | None:
         header.read_only_guard(),
     ]
     named = {entry.name for entry in allowed or ()} | ({"task"} if lists.offers("Agent") else set())
-    withheld = [name for name in LEAD_ONLY_TOOLS if name not in named]
+    # As a plain `str`, `task` is withheld at any depth.
+    withheld = [str(name) for name in LEAD_ONLY_TOOLS if name not in named]
     if Entry("Skill") in lists.denied:
         withheld.append(READ_SKILL)
     has_all_skills = "skills" not in header.keys and lists.offers("Skill")

@@ -100,7 +100,7 @@ class ToolLists:
             tool
             for tool in tools
             if self._allows(tool)
-            and not self._denies(tool)
+            and not self.denies(tool)
             and not (denies_some_server and claude_tools.is_from_mcp(tool))
         ]
 
@@ -148,7 +148,8 @@ class ToolLists:
             for pattern in claude_tools.granted_by(one, is_from_mcp=is_from_mcp)
         )
 
-    def _denies(self, tool: Tool) -> bool:
+    def denies(self, tool: Tool) -> bool:
+        """Whether `disallowedTools` takes this tool away."""
         name, is_local = tool_name(tool), isinstance(tool, BaseTool)
         listed = [e.name for e in self.denied if not is_local or e.specifier is None]
         patterns = [pattern for one in listed for pattern in claude_tools.removed_by(one)]
