@@ -1,7 +1,6 @@
 """Counts the tasks of a whole tree, and shares out what is left of `max_per_run`."""
 
 import threading
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -29,8 +28,9 @@ class Allowance(Part):
         self._own_task_id = run.task.info.id if run.task else None
         self._records_read = 0
         # The ids of the calls that had started a task before the run was resumed.
-        self._resumed_calls = Counter[str | None]()
-        self._count_background_tasks(run.saved.private)
+        self._resumed_calls = list[str | None]()
+        if TASK_TABLE in run.saved.private:
+            self._count_background_tasks(run.saved.private)
 
     def grant(self, step: Step, call_ids: Sequence[str | None], most: int) -> list[bool]:
         """Whether each of these calls may start a task. Earlier calls are served first."""
@@ -39,8 +39,8 @@ class Allowance(Part):
         with tree.lock:
             room = self._room(step, most)
             for call_id in call_ids:
-                if is_resumed and self._resumed_calls[call_id] > 0:
-                    self._resumed_calls[call_id] -= 1
+                if is_resumed and call_id in self._resumed_calls:
+                    self._resumed_calls.remove(call_id)
                     verdicts.append(True)
                     continue
                 verdicts.append(room > 0)
@@ -63,7 +63,7 @@ class Allowance(Part):
         own += self._count_background_tasks(call.saved.private)
         if call.task is None or call.task_call_id:  # Otherwise the task's call ended earlier.
             # This is a set, since a call that was retried has started several tasks.
-            self._resumed_calls.update({one["tool_call_id"] for one in own})
+            self._resumed_calls += {one["tool_call_id"] for one in own}
 
     def start_child(self, task: Task) -> None:
         tree = self._tree
@@ -75,10 +75,12 @@ class Allowance(Part):
 
     def save(self, step: Step) -> None:
         """The tool step is over, so a call that has started no task gives its grant back."""
-        self._release(self._id)
+        if self._id in self._tree.granted:
+            self._release(self._id)
 
     def absorb(self, result: TaskResult, step: Step) -> None:
-        self._release(result.task.info.id)
+        if result.task.may_delegate:
+            self._release(result.task.info.id)
 
     def _release(self, run_id: str) -> None:
         with self._tree.lock:
@@ -86,8 +88,9 @@ class Allowance(Part):
 
     def _room(self, step: Step, most: int) -> int:
         records = saved(step.channels, RUN).get("tasks", ())
-        self._count(records[self._records_read :])
-        self._records_read = len(records)
+        if unread := records[self._records_read :]:
+            self._count(unread)
+            self._records_read = len(records)
         return most - len(self._tree.started) - sum(self._tree.granted.values())
 
     def _count_background_tasks(self, private: Record) -> list[Record]:

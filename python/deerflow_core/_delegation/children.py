@@ -82,12 +82,15 @@ class Children:
         if agent.runnable is not None:
             return Child(definition=agent, graph=agent.runnable)
         active = step.run.part(ActiveGuards)
-        guards = [one for guard in active.by_kind.values() if (one := guard._for_child(step.run))]
-        if any(guard._role == "delegate" for guard in guards) and not agent.may_delegate:
-            guards = [guard for guard in guards if guard._role != "delegate"]
+        guards = [
+            one
+            for guard in active.by_kind.values()
+            if (one := guard._for_child(step.run))
+            and (one._role != "delegate" or agent.may_delegate)
+        ]
         if step.run.review and INHERITED not in guards:
             guards.append(INHERITED)  # A review needs a layer of ours, which any guard brings.
-        lineage = step.run.part(HandedDown).lineage
+        lineage = step.run.part(HandedDown).lineage if step.run.task else Lineage()
         tool_keys = tuple(id(tool) if isinstance(tool, BaseTool) else repr(tool) for tool in tools)
         stack = frozenset(map(id, (*active.middleware, *guards, *lineage.extra_guards)))
         key = (agent, id(model), tool_keys, stack, lineage.agents, schema_key(step.channels))

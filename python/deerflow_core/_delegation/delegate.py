@@ -162,7 +162,8 @@ def hand_back(task: Delegation, end: result.Ending, step: Step) -> Collected:
 def absorb(result: TaskResult, ended: TaskEnded, step: Step, admitted_at: float) -> None:
     """Lets each part take back what it wants of a task, and writes the task's record."""
     task = result.task
-    result.receipts_below = descendants.receipts(task)
+    if task.may_delegate:
+        result.receipts_below = descendants.receipts(task)
     for part in step.run.parts:
         part.absorb(result, step)
     own = task.run_record()

@@ -95,9 +95,10 @@ def result_text(end: Ending, dialect: str) -> str:
 
 def task_message(task: Delegation, end: Ending, execution: Record | None) -> ToolMessage:
     answer, dialect = end.answer, task.dialect
+    spent = task.usage().plus(usage.total(task.calls_below)) if task.calls_below else task.usage()
     fields: dict[str, Any] = {
         "subagent_status": end.status,
-        "subagent_token_usage": task.usage().plus(usage.total(task.calls_below)).counts(),
+        "subagent_token_usage": spent.counts(),
         "subagent_usage_records": [*task.calls(), *task.calls_below],
         results.TASK_ID: task.info.id,
     }
