@@ -247,7 +247,9 @@ impl Account {
             return;
         }
         let sums = own.sums_for_parent();
-        self.change(tab, |tab| tab.parent = Some(parent.to_owned()));
+        if let Some(tab) = self.tabs.get_mut(tab) {
+            tab.parent = Some(parent.to_owned());
+        }
         self.pass_up(Some(parent.to_owned()), Sums::default(), sums);
     }
 

@@ -319,7 +319,7 @@ def test_a_tasks_token_cap_holds_across_pauses_below_it(run):
     state = run(agent, GO, THREAD)
     while "__interrupt__" in state:
         state = run(agent, resume(state, "yes"), THREAD)
-    assert 2500 < tokens(answers(state)[0]) <= 5000
+    assert 3500 < tokens(answers(state)[0]) <= 5000
 
 
 def fan(width, leaf=("leaf",)):
