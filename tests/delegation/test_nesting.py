@@ -859,3 +859,30 @@ def test_the_tasks_below_a_background_task_pause_with_its_run(run, gate, tmp_pat
     state = run(agent, resume(state, "yes"), THREAD)
     assert [status for *_, status in outline(state)] == ["completed"] * 3
     check_books(state, model)
+
+
+@both_stacks
+@pytest.mark.parametrize("kinds", ["fork fork", "fork worker", "worker fork"])
+def test_a_fork_delegates_below_max_depth_and_is_refused_at_it(run, stack, kinds):
+    first, second = kinds.split()
+    scripts = {
+        "go": [task("<a>", first), "done"],
+        "a": [task("<b>", second), "A"],
+        "b": [[task("<c>"), tool_call("ask")], "B"],
+    }
+
+    def name(brief):
+        return next((one for one in "ab" if f"<{one}>" in brief), "go")
+
+    model = by_brief(lambda brief: scripts[name(brief)])
+    specs = [{"name": "fork", "description": "", "mode": "fork"}, worker(model, ask)]
+    agent = team(specs, lead=model, tools=[ask], stack=stack, max_depth=2, agent=saving())
+    state = run(agent, resume(run(agent, GO, THREAD), "yes"), THREAD)
+    assert outline(state) == [("<a>", None, "completed"), ("<b>", "<a>", "completed")]
+    assert answers(state)[0].text.startswith("A")
+    check_books(state, model)
+    for kind, parent, child in zip(
+        (first, second), model.requests, model.requests[1:], strict=False
+    ):
+        texts = [[m.text for m in one.messages] for one in (parent, child)]
+        assert (texts[1][:-1] == texts[0] and child.tools == parent.tools) == (kind == "fork")
