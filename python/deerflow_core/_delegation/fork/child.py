@@ -107,7 +107,9 @@ class _ForkStage(Stage):
         self._instructions = "\n\n".join(one for one in paragraphs if one not in text)
         call.system, call.tools = given, call.request.tools
         # The parent's turns are not this agent's, as the loop guard and a closing turn see them.
-        own = (at for at, one in enumerate(call.thread) if (one.id or "").startswith(BRIEF_ID))
+        # If the parent is a sub-agent too, its brief is among the inherited messages.
+        rest = enumerate(call.thread[(first := len(inherited_part(call.thread))) :], first)
+        own = (at for at, one in rest if (one.id or "").startswith(BRIEF_ID))
         if (start := next(own, None)) is not None:
             call.thread, self._brief_id = call.thread[start:], call.thread[start].id
         if self._parent_redacts and model_name(call.model) == self._origin.model_name:
