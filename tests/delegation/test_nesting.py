@@ -681,10 +681,10 @@ def test_the_report_draws_the_tree(run):
 def test_a_paused_tree_leaves_no_task_behind(run):
     agent, _ = tree(ASKING, agent=saving())
     gc.collect()
-    before = sum(isinstance(one, Task) for one in gc.get_objects())
+    before = sum(issubclass(type(one), Task) for one in gc.get_objects())
     run(agent, GO, THREAD)
     gc.collect()
-    assert sum(isinstance(one, Task) for one in gc.get_objects()) <= before
+    assert sum(issubclass(type(one), Task) for one in gc.get_objects()) <= before
 
 
 @pytest.mark.parametrize("durability", ["sync", "exit"])
