@@ -138,7 +138,7 @@ class Job:
                 TaskPaused(task.info, task.usage(), task.ticket.running_seconds, [])
             )
         else:
-            yield from task.emit(delegate.ended(task, result.ending(task, Outcome("cancelled"))))
+            yield from delegate.finish(task, result.ending(task, Outcome("cancelled")))
 
     def _end(self, outcome: Outcome[Any]) -> Steps[None]:
         """Sets `finished` at once. A caller that is able to wait runs the returned steps."""
@@ -150,8 +150,8 @@ class Job:
                 end = result.ending(task, outcome)
             except ValueError as error:  # The runnable returns no messages.
                 end = result.ending(task, Outcome("failed", error=error))
-            telling = task.emit(ended := delegate.ended(task, end))
-            collected = delegate.hand_back(task, end, ended, self._step)
+            telling = delegate.finish(task, end)
+            collected = delegate.hand_back(task, end, self._step)
             self.obstacle = None
             self.finished = Finished.of(task, collected, dict(self._step.writes))
         return telling
@@ -237,7 +237,7 @@ class Jobs:
         try:
             # Queued ones first, or each that stops would hand its slot to the next.
             for task in tasks:
-                if task.ticket.state == "queued":
+                if task.ticket.state == "queued" and not task.ticket.running_seconds:
                     task.ticket.end("paused")
             for task in tasks:
                 task.is_suspended = True

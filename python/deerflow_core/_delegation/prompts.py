@@ -20,6 +20,15 @@ request with the user before you delegate it.{limits}
 Sub-agents:
 {available_agents}"""
 
+NESTED_GUIDANCE = """\
+## Delegating with `task`
+Your brief is yours to carry out, so never hand the whole of it on. If it has large, independent \
+parts, you may send those as parallel `task` calls in one reply, and combine the answers yourself. \
+All agents that work on this request share one allowance of tasks and tokens.
+
+Sub-agents:
+{available_agents}"""
+
 FORK_NOTE = (
     "(A fork: unlike other sub-agents, it also sees this whole conversation, up to your reply "
     "that starts it. Its brief need only say what to do.)"
@@ -27,9 +36,10 @@ FORK_NOTE = (
 
 _FORK_PREAMBLE = """\
 You are now a fork: a copy of the assistant above, started by that assistant to do one task. The \
-conversation so far is background, and the assistant is dealing with the user's request and with \
-any delegating. Do only the task below, yourself. Nobody can answer questions. Your last message \
-goes to the assistant, not to the user, and is all that it sees of your work."""
+conversation so far is background, and the assistant is dealing with the user's request. Do only \
+the task below, and do it yourself unless this message lets you delegate. Nobody can answer \
+questions. Your last message goes to the assistant, not to the user, and is all that it sees of \
+your work."""
 
 _TYPE = {"type": "string", "description": "The sub-agent's name"}
 _BRIEF = {"type": "string", "description": "The whole brief"}

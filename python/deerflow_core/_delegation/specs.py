@@ -52,6 +52,8 @@ class _DefaultText(str):
 
 
 _ISOLATED = cast(Mode, _DefaultText("isolated"))
+# In a list of denied tools, this leaves it to `max_depth` whether the sub-agent may delegate.
+TASK_BY_DEFAULT: Final = _DefaultText("task")
 
 
 class _BaseSpec(TypedDict):
@@ -93,7 +95,7 @@ class SubAgentConfig:
 
     Args:
         tools: The names of the parent's tools that it may use. `None` allows all.
-        disallowed_tools: Names taken away again. `task` is never offered.
+        disallowed_tools: Names taken away again. If you list `task`, it never delegates.
         skills: The names of the registry's skills that it gets. `None` gives all.
         model: A chat model, its name, or `"inherit"` for the parent's.
         max_turns: Model calls per task. If not given, the middleware's limit applies.
@@ -108,7 +110,7 @@ class SubAgentConfig:
     system_prompt: str | None = None
     _: KW_ONLY
     tools: Sequence[str] | None = None
-    disallowed_tools: Sequence[str] | None = field(default_factory=lambda: ["task"])
+    disallowed_tools: Sequence[str] | None = field(default_factory=lambda: [TASK_BY_DEFAULT])
     skills: Sequence[str] | None = None
     model: str | BaseChatModel = "inherit"
     max_turns: int | None = _Default(50)
@@ -141,6 +143,8 @@ class ToolPicker(Protocol):
     def denied(self) -> Sequence[object]: ...
 
     def __call__(self, tools: Sequence[Tool]) -> list[Tool]: ...
+
+    def denies(self, tool: Tool) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -179,6 +183,20 @@ class Definition:
     def listing(self) -> str:
         """What the lead is told of this agent."""
         return f"{self.description} {FORK_NOTE}" if self.is_fork else self.description
+
+    def denies(self, tool: Tool) -> bool:
+        """Whether this is a tool that neither it nor any task below it may have."""
+        lists = self.tool_lists
+        return tool_name(tool) in self.disallowed_tools or bool(lists and lists.denies(tool))
+
+    @property
+    def may_delegate(self) -> bool:
+        """Whether it gets our `task` tool where `max_depth` leaves room below it."""
+        added = (tool for one in self.middleware for tool in getattr(one, "tools", ()))
+        denied = (name for name in self.disallowed_tools if not isinstance(name, _DefaultText))
+        taken = {*denied, *map(tool_name, (*(self.tools or ()), *added))}
+        is_listed = self.allowed_tools is None or "task" in self.allowed_tools
+        return self.runnable is None and is_listed and "task" not in taken
 
     def select_tools(self, inherited: Iterable[Tool]) -> list[Tool]:
         """Its own tools if it has any, else those of the parent's that it may use."""
