@@ -22,7 +22,7 @@ from deerflow_core.testing import ScriptedModel, tool_call
 from server_cases import *  # noqa: F403
 from server_cases import ECHO, deep_agent, shown
 from stand_in_server import HTTPError, StandIn
-from teams import GO, THREAD, echo, plays, saving, task, team
+from teams import GO, THREAD, echo, plays, saving, task, team, worker
 
 SPEC = {"name": "worker", "description": "Works", "graph_id": "plain"}
 KEY = "sk-live-4f9a1c77e0"
@@ -152,6 +152,20 @@ def test_no_request_blocks_the_event_loop(server):
     with blockbuster_ctx():
         state = asyncio.run(agent.ainvoke(GO, THREAD))
     assert [one.status for one in RunReport.from_state(state).tasks] == ["completed"] * 2
+
+
+def test_a_task_counts_towards_the_limit_of_the_run_that_starts_it(desk):
+    desk.options["max_per_run"] = 1
+    assert "limit of 1 tasks" in desk.turn(desk.held(), start("work"))[1]
+    desk.settle()
+    assert desk.turn(start("work"))[1].startswith("Launched")
+
+
+def test_a_sub_agent_can_give_the_server_a_blocking_task(desk):
+    middle = worker(plays(task("work"), "Passed on.")) | {"name": "middle"}
+    desk.build = lambda spec, lead: team([spec, middle], lead=lead, max_depth=2)
+    desk.turn(task("Pass it on.", "middle"))
+    assert desk.tasks == [("completed", 2)] * 2
 
 
 def test_only_an_open_task_costs_a_request(desk, server):

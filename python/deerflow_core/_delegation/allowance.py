@@ -66,10 +66,15 @@ class Allowance(Part):
             self._resumed_calls += {one["tool_call_id"] for one in own}
 
     def start_child(self, task: Task) -> None:
+        if task.is_counted:
+            self.take(task.info.id)
+
+    def take(self, task_id: str) -> None:
+        """Counts a task that has started, in place of its call's grant."""
         tree = self._tree
         with tree.lock:
-            if task.is_counted and task.info.id not in tree.started:
-                tree.started.add(task.info.id)
+            if task_id not in tree.started:
+                tree.started.add(task_id)
                 if (left := tree.granted.pop(self._id, 0) - 1) > 0:
                     tree.granted[self._id] = left
 

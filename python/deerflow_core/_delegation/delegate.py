@@ -155,10 +155,14 @@ def collect(task: Delegation, step: Step) -> Steps[Collected]:
     return hand_back(task, end, step)
 
 
-def finish(task: Delegation, end: result.Ending) -> Steps[None]:
-    """Ends the task and those below it at once. A caller that can wait runs the returned steps."""
+def finish(task: Delegation, end: result.Ending, seconds: float | None = None) -> Steps[None]:
+    """Ends the task and those below it at once. A caller that can wait runs the returned steps.
+
+    `seconds` is how long it took, if it did not run under its ticket.
+    """
     _cancel_children(task)
-    return task.end(_ended(task, end))
+    event = _ended(task, end)
+    return task.end(event if seconds is None else event._replace(duration=seconds))
 
 
 def hand_back(task: Delegation, end: result.Ending, step: Step) -> Collected:

@@ -29,7 +29,8 @@ def add_threads(config: RunnableConfig, extra: int) -> None:
     If a pool has changed so that this fails, the run is only slower.
     """
     with suppress(StateError):
-        _widen(pregel_loop(config, "the pool", lambda loop: loop.submit.__self__.executor), extra)
+        runner = pregel_loop(config, "the pool", lambda loop: loop.submit.__self__)
+        _widen(getattr(runner, "executor", None), extra)  # An async graph has none.
     # A `ToolNode` has a pool of its own, which has all the calls if they were not sent apart.
     _widen(own_pool(), extra)
 

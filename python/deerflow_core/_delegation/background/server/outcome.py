@@ -80,6 +80,7 @@ def finish(
         stream_writer=getattr(call.request.runtime, "stream_writer", None),
         past=Past((), work.earlier_receipts),
         place=delegate.Place(entry.attempt_id, call.config, False, started_at),
+        is_counted=entry.run_id == call.run.record.id,
     )
     task.ticket.end("completed")  # It has had its turn on the server.
     briefs = (m for m in work.messages if isinstance(m, HumanMessage) and m.id == task.brief.id)
@@ -92,13 +93,12 @@ def finish(
     counter.top_up(work.spent)
 
     end = _ending(task, seen, stopped_for)
-    ended = delegate.ended(task, end)._replace(duration=max(seen.ended_at - started_at, 0.0))
-    telling = task.emit(ended)
+    telling = delegate.finish(task, end, max(seen.ended_at - started_at, 0.0))
     # It takes the writes that the collecting call is to make.
     step = Step()
     step.run, step.config, step.writes, step.step_id = call.run, call.config, Writes(), None
     step.graph_channels = step.channels = call.channels
-    finished = Finished.of(task, delegate.hand_back(task, end, ended, step), dict(step.writes))
+    finished = Finished.of(task, delegate.hand_back(task, end, step), dict(step.writes))
     notes = [*_earlier_answers(end), *finished.notes]
     return finished._replace(notes=notes), work.counted, telling
 

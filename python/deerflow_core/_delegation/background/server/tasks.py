@@ -18,6 +18,7 @@ from deerflow_core._core.run import Part, Run, notify
 from deerflow_core._core.state import SUMMARY_CHARS, Record
 from deerflow_core._core.steps import Steps, adrive, drive, run_effects
 from deerflow_core._delegation import delegate
+from deerflow_core._delegation.allowance import Allowance
 from deerflow_core._delegation.background import wording
 from deerflow_core._delegation.background.board import Board, End, log_of
 from deerflow_core._delegation.background.server import outcome
@@ -296,6 +297,7 @@ class ServerTasks(Part):
     def _keep(self, settings: Settings, call: ToolCall, entry: Entry) -> None:
         """Saves a task that has started. One that no later turn could collect ends with the run."""
         self._table.put(entry, call.writes)
+        call.run.part(Allowance).take(entry.attempt_id)
         if self._has_later_turns:
             return
         call.run.part(Board).end_with_run(settings, call, partial(self._give_up, settings, call))
