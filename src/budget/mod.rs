@@ -376,13 +376,27 @@ impl Account {
     }
 
     /// Frees the room that an ended sub-agent held, except that its lead keeps that for its answer.
-    pub fn release(&mut self, tab: &str, lead: &str) {
+    /// Without a `lead`, the answer goes into no request.
+    pub fn release(&mut self, tab: &str, lead: Option<&str>) {
         let mut answer = Tokens::default();
         self.change(tab, |tab| {
             answer = std::mem::take(&mut tab.answer);
             tab.memory.held = Tokens::default();
         });
-        self.change(lead, |lead| lead.memory.held = lead.memory.held + answer);
+        if let Some(lead) = lead {
+            self.hold(lead, answer);
+        }
+    }
+
+    /// Keeps room for what will be added to the next request of `tab`.
+    pub fn hold(&mut self, tab: &str, room: Tokens) {
+        self.change(tab, |tab| tab.memory.held = tab.memory.held + room);
+    }
+
+    /// Whether `tab` could spend `more`, beside all that is reserved and held.
+    pub fn has_room(&self, tab: &str, more: Tokens) -> bool {
+        let fits = |tab| self.overdrawn(tab, more, Tokens::default()).is_none();
+        self.tabs.get(tab).is_none_or(fits)
     }
 
     /// The cap that `tab` has already passed, if any.

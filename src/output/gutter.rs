@@ -34,6 +34,12 @@ pub fn describe(source: &Source, plain: fn(&Source) -> Description) -> Option<De
     (listing.is_certain || !is_doubtful).then(|| listing.annotate(description, source, "output"))
 }
 
+/// The file that `text` lists, if it can only be a listing.
+pub fn without_gutter(text: &str) -> Option<String> {
+    let listing = Listing::find(Lines::new(text))?;
+    listing.is_certain.then_some(listing.text)
+}
+
 /// The outline of a listing that a JSON string holds, as in `{"content": "1\timport os\n…"}`.
 pub fn quoted_outline(source: &Source, string: &str) -> Option<Vec<Section>> {
     let lines = Lines::new(string);

@@ -146,7 +146,15 @@ impl Account {
         lock(&self.inner).finish(tab, model, reservation, used.map(tokens));
     }
 
-    fn release(&self, tab: &str, lead: &str) {
+    fn hold(&self, tab: &str, room: Pair) {
+        lock(&self.inner).hold(tab, tokens(room));
+    }
+
+    fn has_room(&self, tab: &str, more: Pair) -> bool {
+        lock(&self.inner).has_room(tab, tokens(more))
+    }
+
+    fn release(&self, tab: &str, lead: Option<&str>) {
         lock(&self.inner).release(tab, lead);
     }
 }

@@ -166,6 +166,21 @@ fn output_synopsis(text: &Bound<'_, PyString>, max_chars: usize) -> PyResult<Des
     ))
 }
 
+type Table = (Option<Vec<String>>, Vec<Vec<String>>);
+
+#[pyfunction]
+fn output_table(text: &Bound<'_, PyString>) -> PyResult<Option<Table>> {
+    let (py, text) = (text.py(), readable(text)?);
+    let found = boundary::run(py, text.len(), || output::rows(&text))?;
+    Ok(found.map(|table| (table.columns, table.rows)))
+}
+
+#[pyfunction]
+fn output_without_gutter(text: &Bound<'_, PyString>) -> PyResult<Option<String>> {
+    let (py, text) = (text.py(), readable(text)?);
+    boundary::run(py, text.len(), || output::without_gutter(&text))
+}
+
 #[pyfunction]
 fn output_reference(text: &Bound<'_, PyString>) -> PyResult<String> {
     let (py, text) = (text.py(), boundary::text(text)?);
@@ -345,6 +360,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(output_path, module)?)?;
     module.add_function(wrap_pyfunction!(output_reference, module)?)?;
     module.add_function(wrap_pyfunction!(output_synopsis, module)?)?;
+    module.add_function(wrap_pyfunction!(output_table, module)?)?;
+    module.add_function(wrap_pyfunction!(output_without_gutter, module)?)?;
     module.add_class::<OutputDirectory>()?;
     module.add_class::<OutputText>()?;
     module.add_class::<OutputRetention>()

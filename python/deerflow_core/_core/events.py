@@ -16,6 +16,13 @@ LEAD = "lead"
 RunStatus: TypeAlias = Literal["running", "completed", "failed", "cancelled"]
 
 
+class BatchItem(NamedTuple):
+    """The id of a batch, and a place among its items, from 0."""
+
+    batch_id: str
+    position: int
+
+
 class TaskInfo(NamedTuple):
     """Which task an event is about. `id` is ours, so it is unique whatever the provider does."""
 
@@ -25,6 +32,7 @@ class TaskInfo(NamedTuple):
     description: str
     model_name: str | None
     started_at: float
+    item: BatchItem | None = None
 
 
 class RunProgressed(NamedTuple):

@@ -4,17 +4,20 @@ A guard that provides one puts its own on the run, as its stage starts.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AIMessage
 
 from deerflow_core import _native
+from deerflow_core._core.state import Writes
 from deerflow_core._core.steps import Steps
 from deerflow_core._core.usage import TokenUsage
 from deerflow_core._engines.open_outputs import OpenOutput
 from deerflow_core._engines.tokens import TokenCounter
-from deerflow_core._errors import PIIBlockedError
+from deerflow_core._errors import OutputNotFoundError, PIIBlockedError
+
+T = TypeVar("T")
 
 
 class Redaction:
@@ -23,8 +26,13 @@ class Redaction:
     # What was redacted in an earlier invocation still holds, as long as this is equal.
     conditions: object = None
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: T) -> T:
+        """Takes a text, or plain data that holds texts."""
         return text
+
+    def follow_values(self) -> Callable[[], Writes]:
+        """A function that gives the writes which save the values learned since it last did."""
+        return Writes
 
     def redact_for_log(self, text: str) -> str:
         """The same for a log or a report, where a blocked value must not end the run."""
@@ -56,6 +64,10 @@ class OutputKeeper:
         """The text's reference, or `None` if it was not stored."""
         yield from ()
         return None
+
+    def load(self, ref: str, runtime: Any) -> str:
+        """The stored text, whichever thread it belongs to. This blocks, or raises `OutputError`."""
+        raise OutputNotFoundError(f"The output {ref} is not stored.")
 
     def allow_reading(self, ref: str) -> None:
         """Lets this run read a text that it has evicted. Later runs find it in the saved state."""

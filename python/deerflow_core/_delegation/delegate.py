@@ -13,7 +13,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from deerflow_core._core.events import TaskEnded, TaskInfo, TaskPaused, TaskQueued
+from deerflow_core._core.events import BatchItem, TaskEnded, TaskInfo, TaskPaused, TaskQueued
 from deerflow_core._core.progress import report_failure
 from deerflow_core._core.run import Step, TaskLimits, TaskResult
 from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record
@@ -60,6 +60,7 @@ def start(
     stream_writer: Any,
     past: Past | None = None,
     place: Place | None = None,
+    item: BatchItem | None = None,
 ) -> Delegation:
     """Gives a task its input and its place in the queue. `state` is its parent's.
 
@@ -77,7 +78,13 @@ def start(
     seconds = settings.timeout_seconds if agent.timeout_seconds is UNSET else agent.timeout_seconds
     task = Delegation(
         info=TaskInfo(
-            task_id, agent.name, call_id, description, model_name(child.model), started_at
+            task_id,
+            agent.name,
+            call_id,
+            description,
+            model_name(child.model),
+            started_at,
+            item=item,
         ),
         parent=run,
         limits=TaskLimits(
@@ -214,11 +221,13 @@ def _naming(task: Delegation, asked: Interrupt) -> Interrupt:
     """A child's interrupt, saying who asks. Its id stays, so resuming by id works."""
     if not isinstance(asked.value, dict):
         return asked
-    asker = {
+    asker: Record = {
         "name": task.info.agent,
         "task_id": task.info.id,
         "tool_call_id": task.info.tool_call_id,
     }
+    if task.info.item:
+        asker["item"] = task.info.item.position
     return dataclasses.replace(asked, value={**asked.value, "subagent": asker})
 
 
@@ -239,6 +248,8 @@ def task_record(end: TaskEnded, step: Step, started_at: float, guards: Record) -
         "guards": guards,
         "namespace": step.step_id,
     }
+    if info.item:
+        record["batch"], record["item"] = info.item
     # A report on `invoke`'s result has no vault, so it could not hide a value that has no cue.
     redacted = redaction.redact_for_log(info.description)[:SUMMARY_CHARS]
     if redacted != record["description"]:

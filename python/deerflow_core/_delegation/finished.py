@@ -67,7 +67,8 @@ def deliver(call: ToolCall, tasks: Sequence[Finished], message: ToolMessage) -> 
             call.report(guard, verdict)
         if task.receipts is not None:
             # Middleware inside ours may run a call twice, under one receipt.
-            call.child_receipts = [*(call.child_receipts or ()), *task.receipts]
+            call.child_receipts = call.child_receipts or []
+            call.child_receipts += task.receipts
         call.writes.add(task.writes)
         # A command has one value for each key, so a reducer gets the earlier ones beside it.
         earlier += [(key, update[key]) for key in task.update if key in update]

@@ -20,6 +20,9 @@ from deerflow_core._delegation import prompts
 from deerflow_core._delegation.background import wording
 from deerflow_core._delegation.background.stage import BackgroundStage
 from deerflow_core._delegation.background.tools import background_tools
+from deerflow_core._delegation.batch.stage import ReaderStage
+from deerflow_core._delegation.batch.tool import batch_tool
+from deerflow_core._delegation.batch.wording import GUIDANCE as BATCH_GUIDANCE
 from deerflow_core._delegation.children import Children
 from deerflow_core._delegation.lead import LeadStage, RepairAfterCancelledTasks
 from deerflow_core._delegation.registry import SubAgentRegistry
@@ -133,6 +136,8 @@ class SubAgentMiddleware(GuardMiddleware):
         self._guidance = system_prompt
         if system_prompt is prompts.GUIDANCE and self._has_background:
             self._guidance = system_prompt + wording.GUIDANCE
+        if system_prompt is prompts.GUIDANCE and batch:
+            self._guidance = f"{self._guidance}{BATCH_GUIDANCE}"
         self._description = task_description or prompts.TASK_DESCRIPTION
         self._children = Children(self.registry)
         if not self.registry.names:
@@ -150,6 +155,8 @@ class SubAgentMiddleware(GuardMiddleware):
         stages = [LeadStage(run, self), UncollectedTasks(run)]
         if self._has_background:
             stages.append(BackgroundStage(run))
+        if self._has_batches:
+            stages.append(ReaderStage())
         return stages if repairs else [*stages, RepairAfterCancelledTasks(run)]
 
     def _for_child(self, run: Run) -> None:
@@ -176,6 +183,8 @@ class SubAgentMiddleware(GuardMiddleware):
         self._lead_models: OrderedDict[str, Any] = OrderedDict()
         task_tool, _ = self._offer(tuple((a.name, a.description) for a in self._available(())))
         self.tools = [task_tool, *(background_tools(self) if self._has_background else ())]
+        if self._has_batches:
+            self.tools = [*self.tools, batch_tool(self)]
 
     def _available(self, usable: Iterable[Tool]) -> list[Definition]:
         tools = usable if self._child_tools is None else self._child_tools

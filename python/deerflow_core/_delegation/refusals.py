@@ -20,7 +20,7 @@ from deerflow_core._support.yaml_file import suggest
 
 class Refusal(NamedTuple):
     text: str
-    limit: Literal["per_run", "per_reply"] | None = None
+    limit: Literal["per_run", "per_reply", "per_batch"] | None = None
     """The limit that the call met, or `None` if it was refused for another reason."""
 
 
@@ -46,10 +46,10 @@ def of_agent(
 ) -> Refusal | None:
     """Why this call cannot start a task of that agent, if it cannot."""
     agent = agents[name]
-    return _past_limit(settings, call, agents) or _is_busy(call, agent) or _may_write(call, agent)
+    return _past_limit(settings, call, agents) or _is_busy(call, agent) or may_write(call, agent)
 
 
-def _may_write(call: ToolCall, agent: Definition) -> Refusal | None:
+def may_write(call: ToolCall, agent: Definition) -> Refusal | None:
     """No policy reaches a graph on a server, so a read-only agent cannot start one."""
     if isinstance(agent.runnable, RemoteGraph) and any(
         policy.config.read_only for policy in call.run.part(InForce).policies
@@ -82,7 +82,8 @@ def _past_limit(settings: Settings, call: ToolCall, agents: Collection[str]) -> 
         by_id: dict[str | None, list[tuple[int, Any]]] = {}
         for place, one in enumerate(valid, 1):
             by_id.setdefault(one["id"], []).append((place, one["args"]))
-        return len(saved(call.channels, RUN).get("tasks", ())), by_id
+        tasks = saved(call.channels, RUN).get("tasks", ())
+        return sum("batch" not in task for task in tasks), by_id
 
     earlier, by_id = call.run.part(Team).places.get(call.request.runtime, places)
     found = by_id.get(call.id, [(1, None)])

@@ -87,7 +87,9 @@ class Runner:
             if self._callback:
                 self._callback.release()
             spending = self._task.parent.part(Spending)
-            spending.account.release(self._task.info.id, spending.tab)
+            # The answer to an item of a batch goes into no request of its lead's.
+            reader = None if self._task.info.item else spending.tab
+            spending.account.release(self._task.info.id, reader)
 
     def _run(self) -> Any:
         if self._task.is_compiled and needs_loop(self._child):

@@ -6,7 +6,14 @@ from typing import Any
 from langchain_core.callbacks import adispatch_custom_event, dispatch_custom_event
 from langchain_core.runnables import RunnableConfig
 
-from deerflow_core._core.events import Event, TaskAdvanced, TaskEnded, TaskPaused, TaskStarted
+from deerflow_core._core.events import (
+    Event,
+    TaskAdvanced,
+    TaskEnded,
+    TaskInfo,
+    TaskPaused,
+    TaskStarted,
+)
 from deerflow_core._core.steps import Effect, Either
 
 
@@ -31,17 +38,30 @@ class StreamObserver:
                 fields = {"error": error}
             case _:
                 return None
-        name = f"task_{kind}"
-        data: dict[str, Any] = {"type": name, "task_id": task.tool_call_id}
+        data: dict[str, Any] = {"type": f"task_{kind}", "task_id": event_id(task)}
         data |= {"subagent_type": task.agent, "model_name": task.model_name, **fields}
         if not isinstance(event, TaskStarted):
             counts = event.usage.counts()
             data |= {"usage": counts if counts["total_tokens"] else None}
-        if self._write is not None:
-            self._write(data)
-        if not getattr(self._config.get("callbacks"), "handlers", None):
-            return None
-        return Either(
-            lambda: dispatch_custom_event(name, data, config=self._config),
-            lambda: adispatch_custom_event(name, data, config=self._config),
-        )
+        if task.item:
+            data |= {"batch_id": task.tool_call_id, "item": task.item.position}
+        return send_event(data, self._write, self._config)
+
+
+def event_id(task: TaskInfo) -> str:
+    """The `task_id` in a task's events. The items of a batch share one tool call."""
+    return f"{task.tool_call_id}:{task.item.position}" if task.item else task.tool_call_id
+
+
+def send_event(
+    data: dict[str, Any], write: Callable[[Any], None] | None, config: RunnableConfig
+) -> Effect | None:
+    """Writes to the `custom` stream. The effect tells the callback handlers, if there are any."""
+    if write is not None:
+        write(data)
+    if not getattr(config.get("callbacks"), "handlers", None):
+        return None
+    return Either(
+        lambda: dispatch_custom_event(data["type"], data, config=config),
+        lambda: adispatch_custom_event(data["type"], data, config=config),
+    )

@@ -12,12 +12,12 @@ class TaskLog:
     """One page of records, each of which is written once. Without a checkpointer it keeps none.
 
     Args:
-        owner_id: The id of the task or batch that the page is about.
+        namespace: Where the page is. Pruning takes one with a colon for that of a subgraph.
     """
 
-    def __init__(self, saver: Saver | None, thread_id: object, owner_id: str) -> None:
+    def __init__(self, saver: Saver | None, thread_id: object, namespace: str) -> None:
         self._saver = saver
-        self._address = (str(thread_id), f"deerflow_task_{owner_id}")
+        self._address = (str(thread_id), namespace)
         self._opening = Once()
 
     def write(self, name: str, record: Record) -> Steps[None]:

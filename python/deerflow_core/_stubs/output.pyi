@@ -9,6 +9,12 @@ def output_reference(text: str) -> str: ...
 def output_synopsis(text: str, max_chars: int) -> tuple[str, str, list[str] | None, int | None]:
     """The kind, the preview, the columns and the rows."""
 
+def output_table(text: str) -> tuple[list[str] | None, list[list[str]]] | None:
+    """The names in a table's header, and all its rows. `None` if the text is no table."""
+
+def output_without_gutter(text: str) -> str | None:
+    """The file that a text lists with line numbers. `None` if it is no such listing."""
+
 @final
 class OutputDirectory:
     def __new__(

@@ -4,12 +4,14 @@ mod layout;
 mod lookalike;
 mod quotes;
 mod record;
+mod rows;
 mod tally;
 
 use layout::Layout;
 use lookalike::Setting;
 use quotes::Quotes;
 use record::Record;
+pub use rows::{Rows, rows};
 use tally::Tally;
 
 use super::log;

@@ -256,7 +256,7 @@ class Board(Part):
 
 
 def _log(saver: Saver | None, run: Run, attempt_id: str) -> TaskLog:
-    return TaskLog(saver, run.thread_id, attempt_id)
+    return TaskLog(saver, run.thread_id, f"deerflow_task_{attempt_id}")
 
 
 def _keep(log: TaskLog, task: Delegation, finished: Finished) -> Steps[None]:

@@ -16,7 +16,8 @@ from deerflow_core._engines.output import (
     synopsis,
 )
 from deerflow_core._errors import ConfigError
-from deerflow_core._guards.output.read_tool import Readable, ReadOutput
+from deerflow_core._guards.output.read_tool import PAGE_CHARS, ReadOutput
+from deerflow_core._guards.output.readable import Readable
 from deerflow_core._guards.output.stage import SMALLEST_PREVIEW, OutputStage
 from deerflow_core._guards.output.storage import BackendStorage, GraphStorage, Storage
 from deerflow_core._support.options import Count, Limit, Size, check, checks_options
@@ -61,7 +62,7 @@ class ToolOutputMiddleware(GuardMiddleware):
         exempt_tools: Iterable[str] = (),
         turn_limit: Limit = 100_000,
         preview_chars: Count = 4000,
-        page_chars: Count = 10_000,
+        page_chars: Count = PAGE_CHARS,
         max_bytes: int | None = MAX_BYTES,
         max_age_seconds: float | None = MAX_AGE_SECONDS,
         cache_bytes: Size = CACHE_BYTES,

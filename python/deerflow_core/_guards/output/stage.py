@@ -21,7 +21,7 @@ from deerflow_core._core.steps import Blocking, PerStep, Steps
 from deerflow_core._engines.open_outputs import OpenOutput, OpenOutputs
 from deerflow_core._errors import OutputError, PIIBlockedError
 from deerflow_core._guards.output.previews import Preview, Previews
-from deerflow_core._guards.output.read_tool import Readable
+from deerflow_core._guards.output.readable import Readable
 from deerflow_core._guards.output.storage import Storage
 from deerflow_core._host.content import Content, has_data, size_of, text_of, with_text
 from deerflow_core._host.providers import may_refuse_a_function
@@ -129,6 +129,9 @@ class OutputStage(Stage, OutputKeeper):
         except OutputError:
             return None
         return ref
+
+    def load(self, ref: str, runtime: Any) -> str:
+        return self.storage_for(runtime).get(ref)
 
     def allow_reading(self, ref: str) -> None:
         self.readable.in_tree.add(ref)

@@ -162,6 +162,21 @@ class BackendStorage:
         return f"{self.directory}/{ref}.txt"
 
 
+class NoStorage:
+    """Stands in for the storage of an agent that has no output guard."""
+
+    stamps_show_changes = True
+
+    def put(self, ref: str, text: str) -> None:
+        return None
+
+    def stamp(self, ref: str) -> object:
+        return None
+
+    def get(self, ref: str) -> str:
+        raise _not_found(ref)
+
+
 def _encode(text: str) -> tuple[int, dict[str, Any]]:
     """The text's size and its item. PostgreSQL's JSONB holds neither NUL nor a lone surrogate."""
     if "\0" not in text:

@@ -79,7 +79,17 @@ class Placeholders(Part):
             return
         if everything:
             self._values.add_older(private)
-        if values := self.conversation.unsaved(private.get("values", {}), all=everything):
+        self._include(self.conversation.unsaved(private.get("values", {}), all=everything), writes)
+
+    def new_writes(self, reader: _native.Conversation) -> Writes:
+        """Saves the values that the vault has gained since `reader` was made or last used."""
+        writes = Writes()
+        if self.is_kept:
+            self._include(reader.unsaved({}, all=False), writes)
+        return writes
+
+    def _include(self, values: Record, writes: Writes) -> None:
+        if values:
             writes.include(PRIVATE, "values", values)
             writes.record(PRIVATE)["salt"] = self._salt
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 
 from deerflow_core import _native
-from deerflow_core._core.services import Redaction
+from deerflow_core._core.services import Redaction, T
+from deerflow_core._core.state import Writes
 from deerflow_core._core.steps import Blocking, Steps
 from deerflow_core._engines.open_outputs import OpenOutput
 from deerflow_core._engines.pii import Redactor
@@ -23,8 +25,13 @@ class RedactionService(Redaction):
         self._history_text: str | None = None
         self.conditions = placeholders.conditions(redactor)
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: T) -> T:
         return self._conversation.redact(self._redactor, text)
+
+    def follow_values(self) -> Callable[[], Writes]:
+        return partial(
+            self._placeholders.new_writes, _native.Conversation(self._placeholders.vault)
+        )
 
     def preview(self, output: OpenOutput, describe: Callable[[str], str]) -> str:
         findings = self._findings(output)

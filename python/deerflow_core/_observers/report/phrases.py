@@ -43,6 +43,7 @@ _EVENTS = {
     ("pii_blocked", "withheld"): ("message", "withheld from the model for a blocked value"),
     ("task", "refused"): ("task", "refused"),
     ("task_answer", "cut"): ("task", "answered with a reply that was cut off"),
+    ("task_limit", "per_batch"): ("call", "of batch_task refused at the limit on items"),
     ("task_limit", "per_reply"): ("task", "refused at the limit for one reply"),
     ("task_limit", "per_run"): ("task", "refused at the limit for the run"),
     ("turns", "stopped"): ("sub-agent", "told to answer at the last allowed model call"),

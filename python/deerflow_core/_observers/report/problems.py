@@ -14,6 +14,7 @@ from deerflow_core._support.words import counted, status_text
 _LOSSES = (
     ("task_limit", "per_run"),
     ("task_limit", "per_reply"),
+    ("task_limit", "per_batch"),
     ("task_answer", "cut"),
     ("budget", "over_limit"),
     ("context", "over_limit"),

@@ -1,0 +1,1 @@
+"""`batch_task`: one blocking call that makes a task of each item in a list."""
