@@ -34,6 +34,10 @@ class Redaction:
         """A function that gives the writes which save the values learned since it last did."""
         return Writes
 
+    def restore(self, text: str) -> str:
+        """The real values, for a check of our own. No model or tool may be given the result."""
+        return text
+
     def redact_for_log(self, text: str) -> str:
         """The same for a log or a report, where a blocked value must not end the run."""
         try:

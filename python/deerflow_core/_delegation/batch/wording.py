@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import islice
 from typing import Any
 
 from deerflow_core._core.state import Record
 from deerflow_core._delegation.batch.items import as_json, as_text
+from deerflow_core._support.words import counted, ranges
 
 ITEM = "{item}"
 NOT_STARTED = "not_started"
@@ -82,10 +83,10 @@ def summary(records: Sequence[Record], ref: str, redact: Callable[[Any], Any]) -
         return f"- {record['index']}: {item} -> {shown(record[field], chars)}"
 
     counts = Counter(record["status"] for record in records)
-    ends = (f"{counts[one]:,} {words}" for one, words in _STATUSES.items() if counts[one])
+    named = (one for one in _STATUSES if counts[one] or one in ("completed", "failed"))
+    ends = ", ".join(f"{counts[one]:,} {_STATUSES[one]}" for one in named)
     lines = [
-        f"Batch ended: {len(records):,} item{'s' * (len(records) > 1)}, {', '.join(ends)}"
-        + ("." if "failed" in counts or len(counts) > 1 else ", 0 failed."),
+        f"Batch ended. {counted(len(records), 'item')}: {ends}.",
         f"The results are stored as {ref}, one JSON line for each item in order, with index (from "
         "0), item, status, and result or error. Use read_output for more.",
     ]
@@ -125,9 +126,4 @@ def _within(rows: Iterator[str], chars: int) -> Iterator[str]:
 
 
 def _indices(records: Sequence[Record]) -> str:
-    """Such as `index 3, 7-9`."""
-    runs = groupby(enumerate(record["index"] for record in records), lambda at: at[1] - at[0])
-    ranges = [[index for _, index in run] for _, run in islice(runs, _RANGES_SHOWN)]
-    named = ", ".join(f"{one[0]}-{one[-1]}" if len(one) > 1 else str(one[0]) for one in ranges)
-    more = len(records) - sum(map(len, ranges))
-    return f"index {named}" + f" and {more:,} more" * bool(more)
+    return "index " + ranges([record["index"] for record in records], _RANGES_SHOWN)

@@ -33,6 +33,9 @@ class RedactionService(Redaction):
             self._placeholders.new_writes, _native.Conversation(self._placeholders.vault)
         )
 
+    def restore(self, text: str) -> str:
+        return self._placeholders.vault.restore(text)[0]
+
     def preview(self, output: OpenOutput, describe: Callable[[str], str]) -> str:
         findings = self._findings(output)
         redacted, scratch = findings.redact(self._conversation)

@@ -30,6 +30,7 @@ class TaskReport:
         duration: How many seconds the task ran. If it paused, this counts from its last resume.
         execution: The sub-agent's answer checked against its receipts, if it has any.
         namespace: The `checkpoint_ns` under which a checkpointer has the task's whole history.
+        batch: For an item of a batch, the batch's id. `item` is then its index, from 0.
     """
 
     id: str
@@ -45,6 +46,8 @@ class TaskReport:
     usage: Usage
     execution: dict[str, Any] | None = None
     namespace: str | None = None
+    batch: str | None = None
+    item: int | None = None
 
     @property
     def total_tokens(self) -> int:

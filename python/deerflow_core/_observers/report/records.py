@@ -93,6 +93,8 @@ class SavedTask(_Saved):
     usage: SavedUsage
     execution: SavedExecution | None = None
     namespace: str | None = None
+    batch: str | None = None
+    item: Count | None = None
     redacted_description: str | None = None
     guards: NestedCounts = {}
 

@@ -18,7 +18,7 @@ from deerflow_core._core.steps import Steps, adrive, drive
 from deerflow_core._engines.receipts import Receipt, ReceiptLedger
 from deerflow_core._errors import StateError
 from deerflow_core._host.checkpointers import Saver
-from deerflow_core._observers.report import hiding, page, records, text
+from deerflow_core._observers.report import batches, hiding, page, records, text
 from deerflow_core._observers.report.data import RunData, TaskReport, Usage, read_receipts
 from deerflow_core._observers.report.ledger import earlier_receipts
 
@@ -147,7 +147,7 @@ class RunReport(RunData):
             "usage": _as_dict(self.usage),
             "lead_usage": _as_dict(self.lead_usage),
             "thread_tokens": self.thread_tokens,
-            "tasks": [asdict(task) | {"usage": _as_dict(task.usage)} for task in self.tasks],
+            "tasks": [_task_as_dict(task) for task in self.tasks],
             "guards": {guard: dict(events) for guard, events in self.guards.items()},
             "execution": json.loads(json.dumps(self.execution)),
             "receipts": [
@@ -173,7 +173,7 @@ class RunReport(RunData):
         Args:
             show_values: Do not hide personal data and secrets.
         """
-        return page.document(self if show_values else hiding.hidden(self))
+        return page.document(self._as_drawn(show_values))
 
     def to_text(self, *, show_values: bool = False) -> str:
         """The text that `str()` gives.
@@ -181,10 +181,14 @@ class RunReport(RunData):
         Args:
             show_values: Do not hide personal data and secrets.
         """
-        return "\n".join(text.draw(self if show_values else hiding.hidden(self)))
+        return "\n".join(text.draw(self._as_drawn(show_values)))
 
     def _repr_html_(self) -> str:
-        return page.fragment(hiding.hidden(self))
+        return page.fragment(self._as_drawn(show_values=False))
+
+    def _as_drawn(self, show_values: bool) -> RunData:
+        report = batches.grouped(self)
+        return report if show_values else hiding.hidden(report)
 
     def __str__(self) -> str:
         return self.to_text()
@@ -192,6 +196,13 @@ class RunReport(RunData):
 
 def _as_dict(spent: Usage) -> dict[str, int]:
     return usage.total([vars(spent)]).as_record()
+
+
+def _task_as_dict(task: TaskReport) -> dict[str, Any]:
+    fields = asdict(task) | {"usage": _as_dict(task.usage)}
+    if task.batch is None:
+        del fields["batch"], fields["item"]
+    return fields
 
 
 def _usage(*saved: records.SavedUsage | None) -> Usage:
