@@ -84,7 +84,9 @@ def test_an_items_question_pauses_the_run_and_says_who_asks(run, stack, by_id):
     child, lead, memory = asking("d"), plays(batch(ITEMS), "done"), saving()
 
     def agent():  # Nothing but the checkpointer lasts from one invocation to the next.
-        return crew(worker(child, echo, ask), lead=lead, stack=stack, agent=memory, max_concurrent=2)
+        return crew(
+            worker(child, echo, ask), lead=lead, stack=stack, agent=memory, max_concurrent=2
+        )
 
     paused = run(agent(), "go", THREAD)
     (question,) = paused["__interrupt__"]

@@ -75,9 +75,9 @@ def test_each_item_is_a_task_and_the_results_are_in_order(run, stack):
     lead = plays(batch(numbers(12), "Do {item}."), "done")
     state = run(crew(plays(reply), lead=lead, stack=stack))
 
-    assert [(one["index"], one["item"], one["status"], one["result"]) for one in lines_of(state)] == [
-        (n, str(n), "completed", f"did Do {n}.") for n in range(12)
-    ]
+    assert [
+        (one["index"], one["item"], one["status"], one["result"]) for one in lines_of(state)
+    ] == [(n, str(n), "completed", f"did Do {n}.") for n in range(12)]
     assert summaries(state)[0].text.startswith("Batch ended. 12 items: 12 completed, 0 failed.")
     report = RunReport.from_state(state)
     assert [(one.item, one.status) for one in report.tasks] == [(n, "completed") for n in range(12)]
@@ -223,12 +223,18 @@ OUTPUTS = {
         markdown([*PLAIN, {"id": "8", "city": '"a" \\| b', "size": ""}]),
         [*PLAIN, {"id": "8", "city": '"a" | b', "size": ""}],
     ),
-    "one column": ("url\nhttp://a.test/1\nhttp://a.test/2\n", [{"url": f"http://a.test/{n}"} for n in (1, 2)]),
-    "odd names": ("n,,n,m\n1,a,2,3\n4,b,5,6,7\n8,c,9,0\n", [
-        {"n": "1", "column_2": "a", "n_3": "2", "m": "3"},
-        {"n": "4", "column_2": "b", "n_3": "5", "m": "6", "column_5": "7"},
-        {"n": "8", "column_2": "c", "n_3": "9", "m": "0"},
-    ]),
+    "one column": (
+        "url\nhttp://a.test/1\nhttp://a.test/2\n",
+        [{"url": f"http://a.test/{n}"} for n in (1, 2)],
+    ),
+    "odd names": (
+        "n,,n,m\n1,a,2,3\n4,b,5,6,7\n8,c,9,0\n",
+        [
+            {"n": "1", "column_2": "a", "n_3": "2", "m": "3"},
+            {"n": "4", "column_2": "b", "n_3": "5", "m": "6", "column_5": "7"},
+            {"n": "8", "column_2": "c", "n_3": "9", "m": "0"},
+        ],
+    ),
     "no header": ("1\t2\t3\n4\t5\t6\n7\t8\t9\n", [list("123"), list("456"), list("789")]),
     "a listing": (numbered(table(PLAIN, ",")), PLAIN),
     "array": (json.dumps(ROWS, indent=2), ROWS),
@@ -341,7 +347,9 @@ def test_a_sub_agents_model_gets_placeholders_and_its_tools_get_values(run, form
     lead = plays(*turns, lambda request: tool_call("read_output", ref=last_ref(request)), "done")
     stack = harness(
         tool_output=ToolOutputMiddleware(tool_thresholds={"export": 1}),
-        pii_redaction=PIIRedactionMiddleware(redactor=Redactor(types=["email", "person", "secret"])),
+        pii_redaction=PIIRedactionMiddleware(
+            redactor=Redactor(types=["email", "person", "secret"])
+        ),
     )
     agent = crew(worker(child, send), lead=lead, stack=stack, tools=[exporting(text)])
     *events, (_, state) = run.stream(agent, stream_mode=["custom", "values"])

@@ -32,6 +32,8 @@ class TaskInfo(NamedTuple):
     description: str
     model_name: str | None
     started_at: float
+    parent_id: str | None = None
+    """The task whose sub-agent started this one, or `None` if the lead did."""
     item: BatchItem | None = None
 
 

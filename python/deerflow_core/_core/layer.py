@@ -22,7 +22,7 @@ from deerflow_core._core.own_tool import OwnTool
 from deerflow_core._core.run import LayerState, Run, open_run
 from deerflow_core._core.side_calls import METER
 from deerflow_core._core.stage import ActiveGuards, Stage, StageFactory
-from deerflow_core._core.state import RUN, Record, Writes, saved
+from deerflow_core._core.state import PRIVATE, RUN, Record, Writes, saved
 from deerflow_core._core.steps import Blocking, Steps, adrive, drive
 from deerflow_core._core.thread_cache import ThreadCache
 from deerflow_core._core.tool_call import call_tool
@@ -118,7 +118,10 @@ class Layer:
         meter_token = METER.set(None if is_ours else run.meter or side_calls.meter_of(run))
         try:
             call.stages = (run.layers.get(self) or (yield from self._start(call))).stages
-            result = yield from self._call_tool(call, handler)
+            if run.review is not None and call.outer is None:
+                result = yield from run.review(call, partial(self._call_tool, call, handler))
+            else:
+                result = yield from self._call_tool(call, handler)
             if call.guard_error is not None:
                 raise call.guard_error
         except BaseException as error:
@@ -205,17 +208,20 @@ def _leave(token: Any, meter_token: Any) -> None:
 
 
 def _recover(call: Call) -> Steps[None]:
-    """At a lead's first call, reads the archive and what an unfinished tool step has left."""
+    """At a run's first call, reads the archive and what an unfinished tool step has left."""
     run = call.run
-    if run.task is not None or RUN not in call.channels:
+    if (run.task is not None and not run.task.may_delegate) or RUN not in call.channels:
         return
-    yield from load_archive(run)
+    if run.task is None:
+        yield from load_archive(run)
     calls = []
-    if run.resumed_at is None:
+    if run.resumed_at is None and run.task is None:  # A sub-agent never gets new input.
         last = saved(call.graph_channels, RUN)
         calls = yield from unfinished.of_abandoned_steps(call.config, last)
-    elif run.resumed_at == graph.current_checkpoint(call.config):
+    elif run.resumed_at is not None and run.resumed_at == graph.current_checkpoint(call.config):
         calls = yield from unfinished.of_resumed_step(call.config)
+    if unfinished.OPEN_BATCHES in (private := saved(call.channels, PRIVATE)):
+        calls += yield from unfinished.of_abandoned_batches(call.config, private, run.record.id)
     if calls or unfinished.TASK_TABLE in run.saved.private:
         records = [run.saved.private, *(one.saved.private for one in calls)]
         calls += yield from unfinished.of_background_tasks(

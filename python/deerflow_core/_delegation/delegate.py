@@ -16,17 +16,19 @@ from langgraph.types import Interrupt
 from deerflow_core._core.events import BatchItem, TaskEnded, TaskInfo, TaskPaused, TaskQueued
 from deerflow_core._core.progress import report_failure
 from deerflow_core._core.run import Step, TaskLimits, TaskResult
-from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record
+from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Writes
 from deerflow_core._core.steps import Steps
-from deerflow_core._delegation import replay, result
+from deerflow_core._delegation import descendants, replay, result
+from deerflow_core._delegation.allowance import Allowance
+from deerflow_core._delegation.approvals import hand_down_approvals
 from deerflow_core._delegation.children import Child
 from deerflow_core._delegation.runner import Runner
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import UNSET
 from deerflow_core._delegation.state import Changes, changes, child_input
-from deerflow_core._delegation.stream_events import StreamObserver
-from deerflow_core._delegation.supervise import Outcome, RunStoppedError, Supervisor
-from deerflow_core._delegation.task import Delegation, Past
+from deerflow_core._delegation.stream_events import StreamObserver, event_id
+from deerflow_core._delegation.supervise import Outcome, RunStoppedError, Supervisor, SuspendedError
+from deerflow_core._delegation.task import Delegation, Past, Remains
 from deerflow_core._delegation.team import Team
 from deerflow_core._guards.budget.spending import Spending
 from deerflow_core._host.graph import current_checkpoint
@@ -64,7 +66,7 @@ def start(
 ) -> Delegation:
     """Gives a task its input and its place in the queue. `state` is its parent's.
 
-    Without a `place`, it runs inside the call.
+    Without a `place`, it runs inside the call. An `item` takes nothing of `max_per_run`.
     """
     run, agent, team = step.run, child.definition, step.run.part(Team)
     task_id, config, resumed, started_at = place or Place(
@@ -76,16 +78,13 @@ def start(
     past = past or Past()
     given["messages"] = [*past.messages, message]
     seconds = settings.timeout_seconds if agent.timeout_seconds is UNSET else agent.timeout_seconds
+    above = run.task if isinstance(run.task, Delegation) else None
+    # A sub-agent's own writer reaches only a caller who streams subgraphs.
+    stream_writer = above.stream_writer if above else stream_writer
+    parent_id, parent_call_id = (above.info.id, event_id(above.info)) if above else (None, None)
+    name = model_name(child.model)
     task = Delegation(
-        info=TaskInfo(
-            task_id,
-            agent.name,
-            call_id,
-            description,
-            model_name(child.model),
-            started_at,
-            item=item,
-        ),
+        info=TaskInfo(task_id, agent.name, call_id, description, name, started_at, parent_id, item),
         parent=run,
         limits=TaskLimits(
             max_turns=settings.max_turns if agent.max_turns is UNSET else agent.max_turns,
@@ -98,22 +97,30 @@ def start(
         had_tools=child.has_tools,
         permissions=agent.permissions and agent.permissions._policy,
         earlier_receipts=past.receipts,
+        may_delegate=child.may_delegate,
+        model=child.model,
+        namespace=step.step_id,
+        stream_writer=stream_writer,
         agent=child.graph,
         brief=message,
         given=given,
         config=config,
         dialect=settings.dialect,
-        observers=[*run.observers, StreamObserver(stream_writer, config)],
+        observers=[*run.observers, StreamObserver(stream_writer, config, parent_call_id)],
         resumed=resumed,
     )
     replay.recall(step.config, task)
     run.part(Spending)  # A spec's cap holds even if the lead has no budget.
+    run.part(Allowance)
+    hand_down_approvals(task, step)
     for part in run.parts:
         part.start_child(task)
     with run.lock:
         team.supervisor = team.supervisor or Supervisor(settings.max_concurrent)
-    task.ticket = team.supervisor.submit(seconds)
+    task.ticket = (above.ticket if above else team.supervisor).submit(seconds)
     task.emit(TaskQueued(task.info))
+    if above:
+        above.children[task_id] = task
     return task
 
 
@@ -124,33 +131,47 @@ def collect(task: Delegation, step: Step) -> Steps[Collected]:
     """
     try:
         end = yield from _ending(task, step)
-        yield from task.emit(event := ended(task, end))
+        yield from finish(task, end)
     except BaseException:
         task.forget_run()
+        descendants.forget(task)
         raise
-    return hand_back(task, end, event, step)
+    return hand_back(task, end, step)
 
 
-def hand_back(task: Delegation, end: result.Ending, event: TaskEnded, step: Step) -> Collected:
-    """Adds what a task that has ended leaves behind to the step's writes."""
+def finish(task: Delegation, end: result.Ending) -> Steps[None]:
+    """Ends the task and those below it at once. A caller that can wait runs the returned steps."""
+    _cancel_children(task)
+    return task.end(_ended(task, end))
+
+
+def hand_back(task: Delegation, end: result.Ending, step: Step) -> Collected:
+    """Adds what a task leaves behind after `finish` to the step's writes."""
     try:
         handed_back = TaskResult(task=task, answer=end.answer.text, stop_reason=end.stop_reason)
-        absorb(handed_back, event, step, task.info.started_at + task.ticket.queued_seconds)
+        absorb(handed_back, task.ends[0], step, task.info.started_at + task.ticket.queued_seconds)
     finally:
         task.forget_run()
+        descendants.forget(task)
     # A child that was stopped has had its other effects too, so its finished steps count.
     return Collected(end, handed_back, changes(task.given, task.state, step.channels))
 
 
 def absorb(result: TaskResult, ended: TaskEnded, step: Step, admitted_at: float) -> None:
     """Lets each part take back what it wants of a task, and writes the task's record."""
+    task = result.task
+    result.receipts_below = descendants.receipts(task)
     for part in step.run.parts:
         part.absorb(result, step)
-    own = result.task.run_record()
+    own = task.run_record()
     record = task_record(ended, step, min(own.started_at, admitted_at), own.guards)
     if result.execution:
         record["execution"] = result.execution
-    step.writes.extend(RUN, "tasks", [record])
+    records = [record, *descendants.records(task)]
+    if isinstance(above := step.run.task, Delegation):
+        record["calls"] = task.calls()
+        above.children[task.info.id] = Remains(records, result.receipts or ())
+    step.writes.extend(RUN, "tasks", records)
 
 
 def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
@@ -163,14 +184,17 @@ def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
         raise
     except BaseException:
         task.ticket.end("cancelled")
-        task.emit(ended(task, result.ending(task, Outcome("cancelled"))))
+        if task.ticket.state != "paused":
+            finish(task, result.ending(task, Outcome("cancelled")))
+        elif not task.ends:  # A background task above it has been suspended.
+            task.emit(TaskPaused(task.info, task.usage(), task.ticket.running_seconds, []))
         raise
-    if outcome.state == "paused" and outcome.error is not None:
-        raise (yield from pause(task, outcome.error))
+    if outcome.state == "paused":
+        raise (yield from pause(task, outcome.error or SuspendedError()))
     try:
         end = replay.ending(step.config, task) or result.ending(task, outcome)
     except ValueError as error:  # The runnable returns no messages, which no model can put right.
-        task.emit(
+        task.end(
             TaskEnded(
                 task.info, task.usage(), task.ticket.running_seconds, "failed", error=str(error)
             )
@@ -181,15 +205,29 @@ def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
     return end
 
 
+def _cancel_children(task: Delegation) -> None:
+    """Ends and absorbs the tasks that this one leaves behind, since their own calls never will."""
+    for child in list(task.children.values()):
+        if isinstance(child, Delegation):
+            child.ticket.end("cancelled")
+            finish(child, result.ending(child, Outcome("cancelled")))
+            step = Step()
+            step.run, step.step_id, step.writes = child.parent, child.namespace, Writes()
+            handed_back = TaskResult(task=child, answer="", stop_reason=None)
+            admitted_at = child.info.started_at + child.ticket.queued_seconds
+            absorb(handed_back, child.ends[0], step, admitted_at)
+
+
 def pause(task: Delegation, cause: BaseException) -> Steps[BaseException]:
     """Tells the observers that a task has paused, and returns what its parent is to raise."""
     asked = [_naming(task, i) for i in cause.args[0]] if isinstance(cause, GraphInterrupt) else []
     ids = [one.id for one in asked]
-    yield from task.emit(TaskPaused(task.info, task.usage(), task.ticket.running_seconds, ids))
+    if not task.ends:
+        yield from task.emit(TaskPaused(task.info, task.usage(), task.ticket.running_seconds, ids))
     return GraphInterrupt(asked) if asked else cause
 
 
-def ended(task: Delegation, end: result.Ending) -> TaskEnded:
+def _ended(task: Delegation, end: result.Ending) -> TaskEnded:
     return TaskEnded(
         task.info,
         task.usage(),
@@ -221,6 +259,9 @@ def _naming(task: Delegation, asked: Interrupt) -> Interrupt:
     """A child's interrupt, saying who asks. Its id stays, so resuming by id works."""
     if not isinstance(asked.value, dict):
         return asked
+    match asked.value.get("subagent"):
+        case {"name": _, "task_id": _, "tool_call_id": _} if task.may_delegate or task.is_compiled:
+            return asked  # A task below this one asks.
     asker: Record = {
         "name": task.info.agent,
         "task_id": task.info.id,
@@ -248,6 +289,8 @@ def task_record(end: TaskEnded, step: Step, started_at: float, guards: Record) -
         "guards": guards,
         "namespace": step.step_id,
     }
+    if info.parent_id is not None:
+        record["parent_id"] = info.parent_id
     if info.item:
         record["batch"], record["item"] = info.item
     # A report on `invoke`'s result has no vault, so it could not hide a value that has no cue.

@@ -18,7 +18,15 @@ from deerflow_core._core.steps import Effect, Either
 
 
 class StreamObserver:
-    def __init__(self, write: Callable[[Any], None] | None, config: RunnableConfig) -> None:
+    """`parent_call_id` is the `task_id` that the events of the task above this one have."""
+
+    def __init__(
+        self,
+        write: Callable[[Any], None] | None,
+        config: RunnableConfig,
+        parent_call_id: str | None = None,
+    ) -> None:
+        self._parent = {} if parent_call_id is None else {"parent_task_id": parent_call_id}
         self._write = write
         self._config = config
 
@@ -38,7 +46,7 @@ class StreamObserver:
                 fields = {"error": error}
             case _:
                 return None
-        data: dict[str, Any] = {"type": f"task_{kind}", "task_id": event_id(task)}
+        data: dict[str, Any] = {"type": f"task_{kind}", "task_id": event_id(task), **self._parent}
         data |= {"subagent_type": task.agent, "model_name": task.model_name, **fields}
         if not isinstance(event, TaskStarted):
             counts = event.usage.counts()

@@ -14,8 +14,9 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from deerflow_core._core import results
 from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.events import BatchItem
-from deerflow_core._core.state import Record, Writes
+from deerflow_core._core.state import PRIVATE, Record, Writes
 from deerflow_core._core.steps import Steps, run_effects
+from deerflow_core._core.unfinished import OPEN_BATCHES
 from deerflow_core._delegation import delegate
 from deerflow_core._delegation.batch import items, wording
 from deerflow_core._delegation.batch.pace import Pace
@@ -102,6 +103,7 @@ class Window:
     def _run_items(self) -> Steps[None]:
         begun = yield from self._recall()
         answers = answers_to_last_pause(self._call.config)
+        self._list_as_open()
         yield from self._report_progress()
         for index, start in sorted(begun.items()):
             yield from self._start(index, answers, start["started_at"])
@@ -116,6 +118,14 @@ class Window:
             yield from self._jobs.changed.wait_until(lambda: bool(self._done()))
             yield from self._collect()
         self._raise_if_held()
+
+    def _list_as_open(self) -> None:
+        """Lets a later run find the log, if this batch is never resumed."""
+        if (shared := self._call.run.shared) and self._jobs.saver:
+            writes = Writes()
+            writes.include(PRIVATE, OPEN_BATCHES, {self._namespace: self._call.run.record.id})
+            with shared.lock:
+                shared.save(writes)
 
     def _recall(self) -> Steps[dict[int, Record]]:
         """Takes in the items that had ended before, and returns the others that had begun."""

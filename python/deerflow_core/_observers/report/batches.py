@@ -26,19 +26,28 @@ def count(tasks: Iterable[TaskReport]) -> int:
 
 
 def grouped(report: RunData) -> RunData:
+    if not any(task.batch for task in report.tasks):
+        return report
     groups: defaultdict[Hashable, list[TaskReport]] = defaultdict(list)
+    group_of: dict[str | None, Hashable] = {}
     for place, task in enumerate(report.tasks):
-        groups[(task.batch, task.status, task.stop_reason) if task.batch else place].append(task)
+        own = (task.batch, task.status, task.stop_reason) if task.batch else place
+        group_of[task.id] = group_of.get(task.parent_id, own)  # With the item above it.
+        groups[group_of[task.id]].append(task)
     rows: list[TaskReport] = []
     for tasks in groups.values():
-        rows += [_as_one(tasks)] if len(tasks) > _MOST_SINGLE else tasks
-    return report if len(rows) == len(report.tasks) else replace(report, tasks=rows)
+        items = [task for task in tasks if task.batch]
+        rows += [_as_one(items, tasks)] if len(items) > _MOST_SINGLE else tasks
+    return replace(report, tasks=rows)
 
 
-def _as_one(tasks: Sequence[TaskReport]) -> TaskReport:
-    errors = Counter(task.error for task in tasks if task.error)
-    numbers = ranges(sorted(task.item or 0 for task in tasks), _MOST_RANGES)
-    description = f"{counted(len(tasks), 'item')} of a batch: {numbers}"
+def _as_one(items: Sequence[TaskReport], tasks: Sequence[TaskReport]) -> TaskReport:
+    """`tasks` has the items, and the tasks that they have started."""
+    errors = Counter(task.error for task in items if task.error)
+    numbers = ranges(sorted(task.item or 0 for task in items), _MOST_RANGES)
+    description = f"{counted(len(items), 'item')} of a batch: {numbers}"
+    if below := len(tasks) - len(items):
+        description += f"; with {counted(below, 'task')} below them"
     if len(errors) > 1:
         description += f"; the commonest of {len(errors):,} errors is shown"
     started_at = min(task.started_at for task in tasks)
@@ -49,7 +58,7 @@ def _as_one(tasks: Sequence[TaskReport]) -> TaskReport:
         "started_at": started_at,
         "duration": max(task.started_at + task.duration for task in tasks) - started_at,
         "usage": Usage(**usage.total(vars(task.usage) for task in tasks).as_record()),
-        "execution": _execution([task.execution for task in tasks if task.execution]),
+        "execution": _execution([task.execution for task in items if task.execution]),
     }
     return _Group(**fields, count=len(tasks))
 
