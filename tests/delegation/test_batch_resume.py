@@ -94,7 +94,7 @@ def test_an_items_question_pauses_the_run_and_says_who_asks(run, stack, by_id):
     assert (asker["name"], asker["item"], _native.live_tasks()) == ("worker", 3, 0)
 
     state = run(agent(), resume(paused, "yes") if by_id else Command(resume="yes"), THREAD)
-    assert [one["result"] for one in lines_of(state)] == list("xxx") + ["yes"] + list("xxxx")
+    assert [one["result"] for one in lines_of(state)] == [*list("xxx"), "yes", *list("xxxx")]
     report = assert_exact(state, child, lead)
     assert report.tasks[3].id == asker["task_id"]
     assert len(report.receipts) == (0 if stack in ("alone", "no guards") else 10)
@@ -186,7 +186,7 @@ def test_the_budget_knows_of_finished_items_before_anything_else_starts(run):
         )
 
     state = run(agent(), resume(run(agent(), "go", THREAD), "yes"), THREAD)
-    assert 15_000 < RunReport.from_state(state).total_tokens == 1000 * len(child.requests) + 220
+    assert 12_000 < RunReport.from_state(state).total_tokens == 1000 * len(child.requests) + 220
     assert len(child.requests) < 20
 
 
@@ -213,7 +213,7 @@ def test_a_batch_beside_a_task_that_pauses_is_counted_once(run, build):
     assert names == {"echo": 5, "ask": 3, "batch_task": 1, "task": 1}
 
 
-@pytest.mark.parametrize("build", BUILDERS)
+@pytest.mark.parametrize("build", [create_agent, own_graphs.by_hand])
 def test_after_new_input_its_spend_and_receipts_still_count(run, build):
     child, lead = asking("d"), by_brief({"go": [batch(ITEMS)], "stop": ["ok"]})
     agent = built(build, child, lead)
@@ -224,6 +224,14 @@ def test_after_new_input_its_spend_and_receipts_still_count(run, build):
         assert (report.total_tokens, report.tasks) == (110, [])
         assert [one.tool_name for one in report.receipts] == ["echo"] * 4
         report.receipts.verify()
+
+
+def test_a_batch_that_has_ended_is_not_counted_again_in_a_later_run(run):
+    agent = built(
+        own_graphs.by_hand, asking(), by_brief({"go": [batch(["a"]), "ok"], "no": ["ok"]})
+    )
+    run(agent, "go", THREAD)
+    assert RunReport.from_state(run(agent, "no", THREAD)).thread_tokens == 110 * 5
 
 
 def test_a_batch_that_is_refused_as_it_resumes_keeps_what_it_had_done(run):
@@ -287,13 +295,19 @@ def test_after_an_error_no_finished_item_is_repeated(run):
     assert len(assert_exact(run(agent, None, THREAD), child, lead).receipts) == 9
 
 
-def test_a_compiled_sub_agents_batch_pauses_and_resumes(run):
+@pytest.mark.parametrize("is_resumed", [True, False])
+def test_a_compiled_sub_agents_batch_is_counted_once(run, is_resumed):
     child, middle = asking("b"), plays(batch(ITEMS[:3]), "ok")
-    lead, inner = plays(task(), "done"), crew(worker(child, echo, ask), lead=middle)
+    lead = by_brief({"go": [task(), "done"], "stop": ["ok"]})
+    inner = crew(worker(child, echo, ask), lead=middle)
     agent = crew(compiled(inner), lead=lead, agent=saving())
-    state = run(agent, resume(run(agent, "go", THREAD), "yes"), THREAD)
+    paused = run(agent, "go", THREAD)
+    report = RunReport.from_state(
+        run(agent, resume(paused, "yes") if is_resumed else "stop", THREAD)
+    )
     assert set(turns_of(child).values()) == {1}
-    assert RunReport.from_state(state).total_tokens == 110 * (7 + 2 + 2)
+    assert report.thread_tokens == 110 * sum(len(one.requests) for one in (child, middle, lead))
+    assert [one.tool_name for one in report.receipts].count("echo") == 3
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGKILL.")

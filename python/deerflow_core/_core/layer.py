@@ -239,6 +239,6 @@ def _count_as_earlier(run: Run, calls: Sequence[unfinished.UnfinishedCall]) -> N
         if not one.spent:  # A task's side calls are part of what it has spent.
             side_usage |= one.saved.run.get("side_usage", {})
     for key in side_usage.keys() - run.saved.run.get("side_usage", {}).keys():
-        run.record.earlier = run.record.earlier.plus(usage.total([side_usage[key]]))
+        run.record.add_earlier(usage.total([side_usage[key]]))
     for task_id in spent.keys() - {task["id"] for task in run.saved.run.get("tasks", ())}:
-        run.record.earlier = run.record.earlier.plus(spent[task_id])
+        run.record.add_earlier(spent[task_id])

@@ -67,6 +67,10 @@ class RunRecord:
                 self.charge(used[:2])
         return new
 
+    def add_earlier(self, spent: usage.TokenUsage) -> None:
+        """Counts abandoned work, also if a shared state has saved this record already."""
+        self.earlier, self._is_written = self.earlier.plus(spent), False
+
     def apply(self, event: Event) -> None:
         if isinstance(event, ModelUsed) and not event.is_turn:
             self.unsaved_side_usage |= self.absorb({event.key: event.as_record()})

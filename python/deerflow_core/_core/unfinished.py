@@ -32,7 +32,7 @@ from deerflow_core._host import checkpointers, graph
 UNFINISHED = "unfinished"
 # The field of our private record that lists a lead's background tasks.
 TASK_TABLE = "task_table"
-# In a shared state, the field that has the run of each unfinished batch, by the namespace of its log.
+# In a shared state, the field that has the run of each open batch, by the namespace of its log.
 OPEN_BATCHES = "open_batches"
 
 

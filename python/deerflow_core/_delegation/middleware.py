@@ -156,7 +156,7 @@ class SubAgentMiddleware(GuardMiddleware):
         if self._has_background:
             stages.append(BackgroundStage(run))
         if self._has_batches:
-            stages.append(BatchStage())
+            stages.append(BatchStage(run))
         return stages if repairs else [*stages, RepairAfterCancelledTasks(run)]
 
     def _for_child(self, run: Run) -> Self | None:

@@ -112,7 +112,9 @@ def _helper(seen: Seen) -> Request | None:
     is_own = isinstance(seen.tool, OwnTool)
     if (is_own or seen.name in (TASK_TOOL, "Task", "Agent")) and "subagent_type" in seen.args:
         kind: Any = "helper" if is_own or seen.starts_guarded_agent else "unknown"
-        return Request([seen.name, "Agent"], kind, arguments=[str(seen.args["subagent_type"])])
+        # A rule for `task` holds for each of our tools that starts a sub-agent.
+        names = [*dict.fromkeys([seen.name, *[TASK_TOOL] * is_own, "Agent"])]
+        return Request(names, kind, arguments=[str(seen.args["subagent_type"])])
     if is_own or seen.name in known_tools.HELPER_TOOLS:
         return Request([seen.name, known_tools.ALIASES.get(seen.name, seen.name)], "helper")
     return None

@@ -99,10 +99,11 @@ class ReceiptStage(Stage):
     def recover(self, call: UnfinishedCall) -> None:
         if call.is_abandoned:
             self._abandoned += self._lines_of(call)
-        elif call.task:
+            return
+        if call.task:
             self._resumed_tasks[call.task["id"]] = call
-            if call.task_call_id:
-                self._paused_tasks[call.task_call_id] = call
+        if call.task_call_id:
+            self._paused_tasks[call.task_call_id] = call
 
     def save(self, step: Step) -> None:
         """Links the receipts of the last tool step, now that their order is known."""
