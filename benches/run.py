@@ -28,6 +28,7 @@ BENCHMARKS = {
     "dispatcher": "Dispatcher",
     "subagents": "Delegation",
     "background": "Background tasks",
+    "batches": "Batches",
     "tasks": "The supervisor",
     "shell": "Shell",
     "permissions": "Permissions",

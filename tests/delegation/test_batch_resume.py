@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.messages import messages_from_dict
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -54,6 +55,8 @@ from teams import (
     worker,
 )
 
+FIXTURE = Path(__file__).parent.parent / "fixtures" / "batch-log-v1.json"
+ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id")
 ITEMS = list("abcdefgh")
 ECHO = tool_call("echo", text="x")
 
@@ -308,6 +311,25 @@ def test_a_compiled_sub_agents_batch_is_counted_once(run, is_resumed):
     assert set(turns_of(child).values()) == {1}
     assert report.thread_tokens == 110 * sum(len(one.requests) for one in (child, middle, lead))
     assert [one.tool_name for one in report.receipts].count("echo") == 3
+
+
+def test_a_log_of_version_1_is_written_and_read(run):
+    child = asking("b")
+    agent = built(create_agent, child, plays(batch(["a", "b"]), "done"))
+    paused, saver = run(agent, "go", THREAD), agent.checkpointer
+    (page,) = (one for one in saver.list(THREAD) if one.metadata["source"] == "update")
+    stored = json.loads(FIXTURE.read_text())
+    saver.writes.pop(tuple(page.config["configurable"][key] for key in ADDRESS))
+    for (name, key, new), old in zip(page.pending_writes, stored, strict=True):
+        assert (new.keys(), new["task"].keys()) == (old.keys(), old["task"].keys())
+        if "end" in old:
+            assert new["end"].keys() == old["end"].keys()
+            (old["end"]["message"],) = messages_from_dict([old["end"]["message"]])
+        saver.put_writes(page.config, [(key, old | {"task": new["task"]})], name)
+
+    state = run(agent, resume(paused, "yes"), THREAD)
+    assert [one["result"] for one in lines_of(state)] == ["From the fixture.", "yes"]
+    assert RunReport.from_state(state).total_tokens == 110 * 7
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGKILL.")

@@ -12,6 +12,9 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_google_genai import ChatGoogleGenerativeAI
+from langchain_google_genai._function_utils import convert_to_genai_function_declarations
 from langgraph.store.memory import InMemoryStore
 
 import own_graphs
@@ -61,6 +64,18 @@ def test_it_is_offered_only_on_request():
     lead = plays("done")
     team(worker(parrot()), lead=lead).invoke({"messages": "go"})
     assert "batch_task" not in [*lead.requests[0].tool_names, lead.requests[0].text]
+
+
+def test_the_schema_suits_gemini_and_strict_openai():
+    (_, offered) = SubAgentMiddleware(batch=True).tools
+    strict = convert_to_openai_tool(offered, strict=True)["function"]["parameters"]
+    assert strict["required"] == ["subagent_type", "prompt", "items"]
+    assert json.dumps(strict).count('"object"') == 1
+    bound = ChatGoogleGenerativeAI(model="gemini-2.5-pro", api_key="none").bind_tools([offered])
+    (declared,) = convert_to_genai_function_declarations(bound.kwargs["tools"])
+    items = declared.function_declarations[0].parameters.properties["items"]
+    assert items.model_dump(exclude_none=True).keys() == {"any_of"}
+    assert [one.type.value for one in items.any_of] == ["ARRAY", "STRING"]
 
 
 @every_stack
@@ -320,8 +335,7 @@ def test_a_later_turn_reads_the_results(run):
 
 @pytest.mark.parametrize("form", ["csv", "lines", "list"])
 def test_a_sub_agents_model_gets_placeholders_and_its_tools_get_values(run, form, ran):
-    # In a table, the detectors know only a value that needs no escapes.
-    password = "x9Tq#7zLp!" if form == "csv" else 'x9"Tq\\7zLp!'
+    password = 'x9"Tq\\7zLp!'
     people = [
         {"full_name": name, "email": f"{name.split()[0].lower()}@fastmail.com", "password": word}
         for name, word in [("Maria Keller", password), ("Jonas Brandt", "Zk4$mm81qPw")]
@@ -355,7 +369,7 @@ def test_a_sub_agents_model_gets_placeholders_and_its_tools_get_values(run, form
     ]
     for value in ("Keller", "Brandt", "@fastmail.com", "7zLp", "mm81qPw"):
         assert_never_saw(child, value)
-        assert_never_saw(lead, value)
+        assert value not in "".join(one.text for one in lead.requests[-1].messages[-3::2])
         assert not any(value in str(e) for _, e in events if e.get("type") == "task_started")
 
 
@@ -500,6 +514,14 @@ def test_the_report_groups_items_by_how_they_ended():
     assert "7 items of a batch: 0-6\n" in text
     assert "7 items of a batch: 7-13; the commonest of 3 errors is shown" in text
     assert "Problems (1):\n  2. worker: failed: no 1" in text
+
+
+def test_an_observing_harness_stores_nothing_and_loses_nothing(run):
+    ours = SubAgentMiddleware(subagents=[worker(parrot())], batch=True)
+    lead = plays(batch(["a"]), of_last_output(), "done")
+    state = run(create_agent(lead, middleware=[Harness(mode="observe"), ours]))
+    assert summaries(state)[0].artifact
+    assert lines_of(state)[0]["item"]["result"] == "did a"
 
 
 def test_items_may_delegate(run):

@@ -133,7 +133,7 @@ class Job:
         task = self.task
         if cause is not None and not isinstance(cause, SuspendedError):
             self.obstacle = yield from delegate.pause(task, cause)
-        elif self._jobs.is_pausing:
+        elif self._jobs.is_pausing or (cause is not None and not self._jobs.is_stopped):
             yield from task.emit(
                 TaskPaused(task.info, task.usage(), task.ticket.running_seconds, [])
             )

@@ -20,6 +20,14 @@ class ItemsError(Exception):
     """The items cannot be used. The text is for the model, and holds none of their values."""
 
 
+class TooManyItemsError(ItemsError):
+    """There are more than `max_batch_items`."""
+
+
+class _NotJsonError(ItemsError):
+    """The text may still be a table."""
+
+
 def from_argument(given: object, most: int | None) -> list[Any]:
     """`given` is a list, or a list that the model has written as JSON text."""
     if isinstance(given, str) and given.lstrip().startswith(("[", "{")):
@@ -63,10 +71,6 @@ def as_json(value: Any) -> str:
     """`value` on one line."""
     text = json.dumps(value, ensure_ascii=False, default=str)
     return _LINE_ENDS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-class _NotJsonError(ItemsError):
-    pass
 
 
 def _from_json(text: str) -> list[Any]:
@@ -124,7 +128,3 @@ def _check_count(count: int, most: int | None) -> None:
         raise ItemsError("there are no items.")
     if most is not None and count > most:
         raise TooManyItemsError(f"there are {count:,} items, and the limit is {most:,} in a batch.")
-
-
-class TooManyItemsError(ItemsError):
-    pass

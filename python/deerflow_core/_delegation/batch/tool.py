@@ -26,6 +26,7 @@ from deerflow_core._delegation.tool import DelegationTool
 from deerflow_core._errors import OutputError, PIIBlockedError
 from deerflow_core._guards.output import references
 
+_FREE_TEXT = ("item", "result", "error")
 _WITHHELD = "[withheld, because it holds blocked data]"
 
 
@@ -122,9 +123,6 @@ def _results(call: ToolCall, window: Window, given: Sequence[Any]) -> tuple[list
         blocked = (key for key in _FREE_TEXT if _redacted(call, record.get(key)) is _WITHHELD)
         records.append(record | dict.fromkeys(blocked, _WITHHELD))
     return records, "".join(items.as_json(record) + "\n" for record in records)
-
-
-_FREE_TEXT = ("item", "result", "error")
 
 
 def _outcome(finished: Finished) -> Record:

@@ -138,10 +138,8 @@ class Window:
         return {task["item"]: task for task in tasks if task["item"] not in self.ends}
 
     def _may_start(self) -> bool:
-        if isinstance(above := self._call.run.outer_task, Delegation):
+        if (above := self._call.run.outer_task) is not None:
             above.check()
-            if above.must_suspend() and not self._live:
-                raise SuspendedError
         return not self._held and self._pace.allows(len(self._live))
 
     def _start(
