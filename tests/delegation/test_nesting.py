@@ -155,6 +155,25 @@ def test_who_delegates(run, spec, delegates):
     assert ("task" in offered(model, "a")) == delegates
 
 
+@pytest.mark.parametrize(
+    ("keys", "delegates"),
+    [
+        ("", True),
+        ("tools: Read, Agent", True),
+        ("tools: Read, Task", True),
+        ("tools: Read, Grep", False),
+        ("disallowedTools: Agent", False),
+        ("disallowedTools: task", False),
+    ],
+)
+def test_which_agent_files_delegate(run, tmp_path, keys, delegates):
+    (tmp_path / "one.md").write_text(f"---\nname: one\ndescription: Works\n{keys}\n---\nWork.")
+    model = by_brief({"go": [task("a", "one"), "done"], "a": ["A"]})
+    ours = SubAgentMiddleware(subagents=SubAgentRegistry.from_directory(tmp_path), max_depth=2)
+    run(create_agent(model, [echo], middleware=[ours]))
+    assert ("task" in offered(model, "a")) == delegates
+
+
 @tool
 def send_email(to: str) -> str:
     """Sends an email."""
@@ -300,7 +319,7 @@ def test_a_tasks_token_cap_holds_across_pauses_below_it(run):
     state = run(agent, GO, THREAD)
     while "__interrupt__" in state:
         state = run(agent, resume(state, "yes"), THREAD)
-    assert 2500 < tokens(answers(state)[0]) <= 5000
+    assert 3500 < tokens(answers(state)[0]) <= 5000
 
 
 def fan(width, leaf=("leaf",)):
@@ -840,3 +859,30 @@ def test_the_tasks_below_a_background_task_pause_with_its_run(run, gate, tmp_pat
     state = run(agent, resume(state, "yes"), THREAD)
     assert [status for *_, status in outline(state)] == ["completed"] * 3
     check_books(state, model)
+
+
+@both_stacks
+@pytest.mark.parametrize("kinds", ["fork fork", "fork worker", "worker fork"])
+def test_a_fork_delegates_below_max_depth_and_is_refused_at_it(run, stack, kinds):
+    first, second = kinds.split()
+    scripts = {
+        "go": [task("<a>", first), "done"],
+        "a": [task("<b>", second), "A"],
+        "b": [[task("<c>"), tool_call("ask")], "B"],
+    }
+
+    def name(brief):
+        return next((one for one in "ab" if f"<{one}>" in brief), "go")
+
+    model = by_brief(lambda brief: scripts[name(brief)])
+    specs = [{"name": "fork", "description": "", "mode": "fork"}, worker(model, ask)]
+    agent = team(specs, lead=model, tools=[ask], stack=stack, max_depth=2, agent=saving())
+    state = run(agent, resume(run(agent, GO, THREAD), "yes"), THREAD)
+    assert outline(state) == [("<a>", None, "completed"), ("<b>", "<a>", "completed")]
+    assert answers(state)[0].text.startswith("A")
+    check_books(state, model)
+    for kind, parent, child in zip(
+        (first, second), model.requests, model.requests[1:], strict=False
+    ):
+        texts = [[m.text for m in one.messages] for one in (parent, child)]
+        assert (texts[1][:-1] == texts[0] and child.tools == parent.tools) == (kind == "fork")

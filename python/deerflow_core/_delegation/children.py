@@ -24,6 +24,8 @@ from deerflow_core._core.state import GuardState
 from deerflow_core._core.steps import Blocking, Steps
 from deerflow_core._delegation.approvals import add_approvals
 from deerflow_core._delegation.bridge import with_sync_form
+from deerflow_core._delegation.fork import child as fork
+from deerflow_core._delegation.fork.starting import like_parent
 from deerflow_core._delegation.nesting import Delegating, HandedDown, Lineage, add_below, beside
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.selectors import fitted
@@ -50,6 +52,7 @@ class Child:
     is_guarded: bool = False
     has_tools: bool = False
     may_delegate: bool = False
+    inherited: Sequence[Tool] = ()
     # Whatever the cache's key names by `id`, so that no id is reused while the entry lives.
     parts: tuple[object, ...] = ()
 
@@ -82,21 +85,29 @@ class Children:
         if agent.runnable is not None:
             return Child(definition=agent, graph=agent.runnable)
         active = step.run.part(ActiveGuards)
-        guards = [one for guard in active.by_kind.values() if (one := guard._for_child(step.run))]
-        if any(guard._role == "delegate" for guard in guards) and not agent.may_delegate:
-            guards = [guard for guard in guards if guard._role != "delegate"]
+        guards = [
+            one
+            for guard in active.by_kind.values()
+            if (one := guard._for_child(step.run))
+            and (one._role != "delegate" or agent.may_delegate)
+        ]
         if step.run.review and INHERITED not in guards:
             guards.append(INHERITED)  # A review needs a layer of ours, which any guard brings.
-        lineage = step.run.part(HandedDown).lineage
+        lineage = step.run.part(HandedDown).lineage if step.run.task else Lineage()
+        spec, shared = agent, active.middleware
+        if agent.is_fork:
+            agent, model, tools = like_parent(agent, model, tools, step)
+            shared, guards = [*shared, fork.PREFIX], [*guards, fork.GUARD]
         tool_keys = tuple(id(tool) if isinstance(tool, BaseTool) else repr(tool) for tool in tools)
         stack = frozenset(map(id, (*active.middleware, *guards, *lineage.extra_guards)))
-        key = (agent, id(model), tool_keys, stack, lineage.agents, schema_key(step.channels))
+        shape = (spec, agent.system_prompt, id(agent.response_format))
+        key = (shape, id(model), tool_keys, stack, lineage.agents, schema_key(step.channels))
 
         def build() -> Child:
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 if key not in self._built:
                     self._built[key] = self._compile(
-                        agent, model, tools, active.middleware, guards, step.channels, lineage
+                        agent, model, tools, shared, guards, step.channels, lineage
                     )
                     if len(self._built) > _CACHED:
                         self._built.popitem(last=False)
@@ -122,7 +133,7 @@ class Children:
         if agent.tools is not None:
             tools = [tool for tool in inherited if tool_name(tool) in names] + tools
         tools = [t for one in agent.middleware for t in getattr(one, "tools", ())] + tools
-        own, tools = fitted(own, [tool for tool in tools if not lineage.denies(tool_name(tool))])
+        own, tools = fitted(own, [tool for tool in tools if not lineage.denies(tool)])
         has_tools = any(not isinstance(tool, OwnTool) for tool in tools)
         tools += [*skill_tools, *(tool for guard in guards for tool in getattr(guard, "tools", ()))]
 
@@ -154,6 +165,7 @@ class Children:
             model=model,
             is_guarded=bool(guards),
             has_tools=has_tools,
+            inherited=inherited,
             may_delegate=may_delegate,
             parts=(*inherited, *shared, *parents_guards, lineage),
         )
@@ -182,14 +194,15 @@ def _is_due() -> bool:
 
 class _ChildStack(Dispatcher):
     def __init__(self, own: list[Middleware], guards: list[StageFactory]) -> None:
-        self._own, self._guards = own, guards
+        self._guards = guards
+        self._for_children = [one for one in own if one is not fork.PREFIX]
         self.state_schema = GuardState if guards else self.state_schema
         listed = [guard for guard in guards if isinstance(guard, GuardMiddleware)]
         super().__init__([*own, *listed], name="Harness")
 
     def _internal_guards(self) -> tuple[Sequence[StageFactory], Sequence[StageFactory]]:
         internal = [guard for guard in self._guards if not isinstance(guard, GuardMiddleware)]
-        setup = RunSetup(self._guards, middleware=self._own, is_child=True)
+        setup = RunSetup(self._guards, middleware=self._for_children, is_child=True)
         return [setup] if self._guards else [], internal
 
 

@@ -15,13 +15,14 @@ from langgraph.types import Interrupt
 
 from deerflow_core._core.events import BatchItem, TaskEnded, TaskInfo, TaskPaused, TaskQueued
 from deerflow_core._core.progress import report_failure
-from deerflow_core._core.run import Step, TaskLimits, TaskResult
+from deerflow_core._core.run import BRIEF_ID, Step, TaskLimits, TaskResult
 from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Writes
 from deerflow_core._core.steps import Steps
 from deerflow_core._delegation import descendants, replay, result
 from deerflow_core._delegation.allowance import Allowance
 from deerflow_core._delegation.approvals import hand_down_approvals
 from deerflow_core._delegation.children import Child
+from deerflow_core._delegation.fork import starting as fork
 from deerflow_core._delegation.runner import Runner
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import UNSET
@@ -73,7 +74,10 @@ def start(
         new_task_id(step, call_id), var_child_runnable_config.get() or {}, is_resumed(step)
     )
     started_at = started_at or time.time()
-    message = HumanMessage(run.redaction.redact(brief), id=f"brief-{task_id}")
+    origin = None
+    if agent.is_fork:
+        origin, brief, past = fork.begin(agent, child.inherited, step, brief, past)
+    message = HumanMessage(run.redaction.redact(brief), id=f"{BRIEF_ID}{task_id}")
     given = child_input(state, step.channels, agent.runnable)
     past = past or Past()
     given["messages"] = [*past.messages, message]
@@ -95,6 +99,8 @@ def start(
         is_compiled=agent.runnable is not None,
         is_guarded=child.is_guarded,
         had_tools=child.has_tools,
+        is_fork=agent.is_fork,
+        origin=origin,
         permissions=agent.permissions and agent.permissions._policy,
         earlier_receipts=past.receipts,
         may_delegate=child.may_delegate,
@@ -160,7 +166,8 @@ def hand_back(task: Delegation, end: result.Ending, step: Step) -> Collected:
 def absorb(result: TaskResult, ended: TaskEnded, step: Step, admitted_at: float) -> None:
     """Lets each part take back what it wants of a task, and writes the task's record."""
     task = result.task
-    result.receipts_below = descendants.receipts(task)
+    if task.may_delegate:
+        result.receipts_below = descendants.receipts(task)
     for part in step.run.parts:
         part.absorb(result, step)
     own = task.run_record()

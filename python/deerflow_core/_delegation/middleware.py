@@ -24,6 +24,7 @@ from deerflow_core._delegation.batch.stage import BatchStage
 from deerflow_core._delegation.batch.tool import batch_tool
 from deerflow_core._delegation.batch.wording import GUIDANCE as BATCH_GUIDANCE
 from deerflow_core._delegation.children import Children
+from deerflow_core._delegation.fork.parent import ParentStage
 from deerflow_core._delegation.lead import LeadStage, RepairAfterCancelledTasks
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.settings import Roster
@@ -157,6 +158,8 @@ class SubAgentMiddleware(GuardMiddleware):
             stages.append(BackgroundStage(run))
         if self._has_batches:
             stages.append(BatchStage(run))
+        if forks := {agent.name for agent in self.registry._definitions() if agent.is_fork}:
+            stages.append(ParentStage(run, forks))
         return stages if repairs else [*stages, RepairAfterCancelledTasks(run)]
 
     def _for_child(self, run: Run) -> Self | None:
@@ -193,7 +196,7 @@ class SubAgentMiddleware(GuardMiddleware):
         self._warned_of: set[str] = set()
         self._offers: dict[Roster, tuple[BaseTool, str]] = {}
         self._lead_models: OrderedDict[str, Any] = OrderedDict()
-        task_tool, _ = self._offer(tuple((a.name, a.description) for a in self._available(())))
+        task_tool, _ = self._offer(tuple((a.name, a.listing) for a in self._available(())))
         self.tools = [task_tool, *(background_tools(self) if self._has_background else ())]
         if self._has_batches:
             self.tools = [*self.tools, batch_tool(self)]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Final, Literal, NotRequired, Protocol, TypeAlias, TypedDict
+from typing import Any, Final, Literal, NotRequired, Protocol, TypeAlias, TypedDict, cast, get_args
 
 from langchain.agents.middleware import AgentMiddleware, InterruptOnConfig
 from langchain_core.language_models import BaseChatModel
@@ -17,6 +17,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 from langgraph.pregel.remote import RemoteGraph
 
+from deerflow_core._delegation.prompts import FORK_NOTE
 from deerflow_core._errors import ConfigError
 from deerflow_core._guards.permissions.middleware import (
     Permissions,
@@ -37,24 +38,26 @@ class Unset(enum.Enum):
 UNSET: Final = Unset.UNSET
 Tool: TypeAlias = BaseTool | dict[str, Any]
 Folder: TypeAlias = str | os.PathLike[str]
+Mode: TypeAlias = Literal["isolated", "fork"]
 
 
 class _Default(int):
     """Reads as a number, and still shows that nobody chose it."""
 
 
-class _DefaultName(str):
-    """Reads as a tool's name, and still shows that nobody chose it."""
+class _DefaultText(str):
+    """The same for a text."""
 
 
+_ISOLATED = cast(Mode, _DefaultText("isolated"))
 # In a list of denied tools, this leaves it to `max_depth` whether the sub-agent may delegate.
-TASK_BY_DEFAULT: Final = _DefaultName("task")
+TASK_BY_DEFAULT: Final = _DefaultText("task")
 
 
 class _BaseSpec(TypedDict):
     name: str
     description: str
-    mode: NotRequired[Literal["isolated"]]
+    mode: NotRequired[Mode]
     max_turns: NotRequired[int | None]
     timeout_seconds: NotRequired[float | None]
     token_limit: NotRequired[int | None]
@@ -66,6 +69,7 @@ class SubAgent(_BaseSpec):
 
     Without `tools` or `model` it has the parent's. `skills` lists folders that hold skills.
     `max_turns` and `timeout_seconds` replace the middleware's limits, and `None` lifts them.
+    With `mode="fork"` it starts from the parent's conversation.
     """
 
     system_prompt: NotRequired[str]
@@ -96,6 +100,7 @@ class SubAgentConfig:
         timeout_seconds: Seconds per task, likewise. `None` lifts either limit.
         token_limit: Tokens per task.
         permissions: As for `Harness`. They hold beside the parent's, so they can only narrow those.
+        mode: With `"fork"` it starts from the parent's conversation, and not only from its brief.
     """
 
     name: str
@@ -110,6 +115,12 @@ class SubAgentConfig:
     timeout_seconds: float | None = _Default(900)
     token_limit: int | None = None
     permissions: Permissions | None = None
+    mode: Mode = _ISOLATED
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Our default must not hide a subclass's own attribute or property of that name.
+        if not (isinstance(value, _DefaultText) and _has_own(self, name)):
+            super().__setattr__(name, value)
 
     def __post_init__(self) -> None:
         define(self)
@@ -130,6 +141,8 @@ class ToolPicker(Protocol):
     def denied(self) -> Sequence[object]: ...
 
     def __call__(self, tools: Sequence[Tool]) -> list[Tool]: ...
+
+    def denies(self, tool: Tool) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -160,17 +173,26 @@ class Definition:
     warn_at: float | None = None  # a fraction of each limit
     needs_shell: bool = False
     permissions: PermissionsMiddleware | None = None
+    is_fork: bool = False
+    # Once a fork is compiled, its spec's system prompt, which goes into its brief.
+    instructions: str = ""
 
     @property
-    def denied_tools(self) -> frozenset[str]:
-        """The names of the tools that neither it nor any task below it may have."""
-        return frozenset(n for n in self.disallowed_tools if not isinstance(n, _DefaultName))
+    def listing(self) -> str:
+        """What the lead is told of this agent."""
+        return f"{self.description} {FORK_NOTE}" if self.is_fork else self.description
+
+    def denies(self, tool: Tool) -> bool:
+        """Whether this is a tool that neither it nor any task below it may have."""
+        lists = self.tool_lists
+        return tool_name(tool) in self.disallowed_tools or bool(lists and lists.denies(tool))
 
     @property
     def may_delegate(self) -> bool:
         """Whether it gets our `task` tool where `max_depth` leaves room below it."""
         added = (tool for one in self.middleware for tool in getattr(one, "tools", ()))
-        taken = self.denied_tools.union(map(tool_name, (*(self.tools or ()), *added)))
+        denied = (name for name in self.disallowed_tools if not isinstance(name, _DefaultText))
+        taken = {*denied, *map(tool_name, (*(self.tools or ()), *added))}
         is_listed = self.allowed_tools is None or "task" in self.allowed_tools
         return self.runnable is None and is_listed and "task" not in taken
 
@@ -205,7 +227,9 @@ def define(spec: Spec) -> Definition:
     label = f"sub-agent {values['name']!r}" if "name" in values else "sub-agent"
     if isinstance(spec, SubAgentConfig):
         # A subclass may have fields of its own.
-        keys = _CONFIG.keys() - ({"permissions"} if _has_own_permissions(spec) else set())
+        keys = _CONFIG.keys() - {key for key in ("permissions", "mode") if _has_own(spec, key)}
+        if type(spec) is not SubAgentConfig and values.get("mode") not in get_args(Mode):
+            keys.discard("mode")  # Its constructor has set an attribute of that name.
         fields = _check(label, {key: values[key] for key in _CONFIG if key in keys}, _CONFIG)
         fields["skill_sources"] = None
     elif "runnable" in values:
@@ -225,13 +249,10 @@ def define(spec: Spec) -> Definition:
     return Definition(**fields)
 
 
-def _has_own_permissions(spec: SubAgentConfig) -> bool:
+def _has_own(spec: SubAgentConfig, name: str) -> bool:
     """A subclass that was written for the first release may have its own use for that name."""
     subclasses = takewhile(lambda cls: cls is not SubAgentConfig, type(spec).__mro__)
-    return any(
-        "permissions" in vars(cls) or "permissions" in inspect.get_annotations(cls)
-        for cls in subclasses
-    )
+    return any(name in vars(cls) or name in inspect.get_annotations(cls) for cls in subclasses)
 
 
 def check_override(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -305,11 +326,10 @@ def _seconds(value: Any) -> float | Unset:
     return value
 
 
-def _mode(value: Any) -> None:
-    if value != "isolated":
-        raise ValueError(
-            f"{value!r} is not implemented. Sub-agents are 'isolated': each starts from its brief."
-        )
+def _is_fork(mode: Any) -> bool:
+    if mode not in get_args(Mode):
+        raise ValueError(f"expected 'isolated' or 'fork', got {mode!r}")
+    return bool(mode == "fork")
 
 
 def _model(value: Any) -> Any:
@@ -374,6 +394,7 @@ _OVERRIDE: _Rules = {
 _CONFIG: _Rules = {
     **_IDENTITY,
     **_OVERRIDE,
+    "mode": ("is_fork", _optional(_is_fork, False)),
     "system_prompt": ("system_prompt", _optional(_text, "")),
     "tools": ("allowed_tools", _optional(_names)),
     "disallowed_tools": ("disallowed_tools", _optional(_names, ())),
@@ -381,7 +402,7 @@ _CONFIG: _Rules = {
 _COMPILED: _Rules = {
     **_IDENTITY,
     **_LIMITS,
-    "mode": (None, _optional(_mode)),
+    "mode": _CONFIG["mode"],
     "runnable": (
         "runnable",
         lambda value: _expect(value, Runnable, "a compiled graph or Runnable"),
