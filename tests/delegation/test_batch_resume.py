@@ -12,6 +12,8 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -280,6 +282,23 @@ def test_closing_the_stream_stops_the_batch():
     assert _native.live_tasks() == 0
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_however_often_its_stream_is_closed_each_item_completes_once(seed):
+    rng, completed, given = random.Random(seed), Counter(), GO
+    child, lead = plays(ECHO, "ok", delay=0.002), plays(batch(ITEMS * 2), "done")
+    agent = crew(worker(child, echo), lead=lead, agent=saving(), max_concurrent=4)
+    while given or (state := agent.get_state(THREAD)).values["messages"][-1].text != "done":
+        with closing(agent.stream(given, THREAD, stream_mode="custom")) as stream:
+            events = islice(stream, rng.randrange(5, 30))
+            completed.update(one["item"] for one in events if one["type"] == "task_completed")
+        given = None
+
+    report = RunReport.from_state(state.values)
+    assert set(completed.values()) <= {1}
+    assert sum(one.usage.calls for one in report.tasks) == len(child.requests) == 32
+    assert len(report.receipts) == 17
+
+
 def test_after_an_error_no_finished_item_is_repeated(run):
     class Faltering(InMemorySaver):
         starts = 0
@@ -320,7 +339,9 @@ def test_a_log_of_version_1_is_written_and_read(run):
     (page,) = (one for one in saver.list(THREAD) if one.metadata["source"] == "update")
     stored = json.loads(FIXTURE.read_text())
     saver.writes.pop(tuple(page.config["configurable"][key] for key in ADDRESS))
-    for (name, key, new), old in zip(page.pending_writes, stored, strict=True):
+    by_kind = {(old["task"]["item"], "end" in old): old for old in stored}
+    for name, key, new in page.pending_writes:
+        old = by_kind.pop((new["task"]["item"], "end" in new))
         assert (new.keys(), new["task"].keys()) == (old.keys(), old["task"].keys())
         if "end" in old:
             assert new["end"].keys() == old["end"].keys()

@@ -524,6 +524,17 @@ def test_an_observing_harness_stores_nothing_and_loses_nothing(run):
     assert lines_of(state)[0]["item"]["result"] == "did a"
 
 
+def test_each_item_of_a_fork_starts_from_the_leads_conversation(run):
+    def reply(request):
+        if "Rate " in (last := request.messages[-1]).text and last.type == "human":
+            return f"saw {request.messages[1].text}"
+        return "done" if last.type == "tool" else batch(["a", "b"], "Rate {item}")
+
+    spec = {"name": "worker", "description": "Works", "mode": "fork"}
+    state = run(crew(spec, lead=ScriptedModel(reply)), "the secret word")
+    assert [one["result"] for one in lines_of(state)] == ["saw the secret word"] * 2
+
+
 def test_items_may_delegate(run):
     child = by_brief(lambda brief: ["ok"] if brief == "part" else [task("part"), "ok"])
     state = run(crew(child, batch(numbers(6)), max_depth=2, max_concurrent=2))

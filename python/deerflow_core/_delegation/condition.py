@@ -1,5 +1,6 @@
 """Waits for something that other threads or asyncio tasks bring about."""
 
+import threading
 import time
 from collections.abc import Callable
 
@@ -20,11 +21,14 @@ class Condition:
         for wait in self._waits.copy():
             wait.end("completed")
 
-    def wait_until(self, is_met: Callable[[], bool], seconds: float | None = None) -> Steps[None]:
+    def wait_until(
+        self, is_met: Callable[[], bool], seconds: float | None = None, *, is_cleanup: bool = False
+    ) -> Steps[None]:
         """Returns when `is_met()`, or after so many seconds.
 
         Raises:
-            RunStoppedError: The calling graph has been interrupted or closed.
+            RunStoppedError: The calling graph has been interrupted or closed. A wait that is part
+                of the cleanup after that goes on.
         """
         deadline = None if seconds is None else time.monotonic() + seconds
         while (left := deadline and deadline - time.monotonic()) is None or left > 0:
@@ -32,9 +36,13 @@ class Condition:
             try:
                 if is_met():
                     return
-                yield Either(wait_for_end, await_end, wait)
+                yield Either(_block if is_cleanup else wait_for_end, await_end, wait)
             finally:
                 self._waits.discard(wait)
                 wait.end("completed")
             if wait.state == "cancelled":
                 raise RunStoppedError
+
+
+def _block(ticket: Ticket) -> None:
+    ticket.wait(ended=True, signals=threading.current_thread() is threading.main_thread())

@@ -233,7 +233,7 @@ class Jobs:
         """Gives each task that long to reach its next checkpoint, and then abandons its step."""
         self.is_stopped, self.is_pausing = True, is_pausing
         self.changed.notify()
-        tasks = [job.task for job in list(self._live)]
+        tasks, wait = [job.task for job in list(self._live)], self.changed.wait_until
         try:
             # Queued ones first, or each that stops would hand its slot to the next.
             for task in tasks:
@@ -241,16 +241,13 @@ class Jobs:
                     task.ticket.end("paused")
             for task in tasks:
                 task.is_suspended = True
-            yield from self._wait(lambda: not self._live, grace_seconds if self.saver else 0)
+            with suppress(RunStoppedError):  # A graph around this one is being stopped too.
+                yield from wait(lambda: not self._live, grace_seconds if self.saver else 0)
         finally:
             for task in tasks:
                 task.ticket.end("paused")
         try:
-            yield from self._wait(lambda: not self._live, 2 * _LINGER_SECONDS)
+            yield from wait(lambda: not self._live, 2 * _LINGER_SECONDS, is_cleanup=True)
         finally:
             self._fence.close()
-        yield from self._wait(lambda: not self._fence.inside, None)
-
-    def _wait(self, is_met: Callable[[], bool], seconds: float | None) -> Steps[None]:
-        with suppress(RunStoppedError):  # A graph around this one is being stopped too.
-            yield from self.changed.wait_until(is_met, seconds)
+        yield from wait(lambda: not self._fence.inside, is_cleanup=True)

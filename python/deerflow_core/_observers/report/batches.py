@@ -51,7 +51,7 @@ def _as_one(items: Sequence[TaskReport], tasks: Sequence[TaskReport]) -> TaskRep
     if len(errors) > 1:
         description += f"; the commonest of {len(errors):,} errors is shown"
     started_at = min(task.started_at for task in tasks)
-    fields = vars(tasks[0]) | {
+    fields: dict[str, Any] = vars(tasks[0]) | {
         "id": tasks[0].batch,
         "description": description,
         "error": errors.most_common(1)[0][0] if errors else None,
