@@ -98,6 +98,8 @@ class Window:
             grace = self._settings._pause_grace_seconds if is_error else 0
             yield from self._jobs.stop(is_pausing=False, grace_seconds=grace)
             raise
+        finally:
+            self._live, self._held = {}, {}  # Each job refers back to this object.
         yield from self._jobs.stop(is_pausing=False, grace_seconds=0)
 
     def _run_items(self) -> Steps[None]:
