@@ -1,4 +1,4 @@
-//! Reads all the rows of a table. They are the rows that its preview counts.
+//! Reads all the rows of a table. If its preview counts rows, they are the same.
 
 use super::layout::{self, Layout};
 use super::quotes::{self, Quotes};
@@ -10,6 +10,8 @@ use crate::output::preview::Source;
 /// How many cells are compared with the name of a table's only column.
 const SAMPLE_CELLS: usize = 8;
 const MAX_NAME_WORDS: usize = 3;
+const USUAL_NAMES: &str =
+    "city company country id item key label name product query term text title topic value word";
 
 /// A table's cells, unquoted and trimmed.
 #[derive(Debug, PartialEq, Eq)]
@@ -24,7 +26,10 @@ pub struct Rows {
 pub fn rows(text: &str) -> Option<Rows> {
     let text = text.trim_start_matches('\u{FEFF}');
     let Some(layout) = layout::find(text) else {
-        return one_column(text);
+        let found = [b',', b'\t']
+            .into_iter()
+            .filter_map(|separator| regular(text, separator));
+        return found.max_by_key(|table| table.rows[0].len());
     };
     let (lines, measures) = Measures::new(text, false);
     let source = Source::new(lines, measures.lines, text, 0, false);
@@ -75,33 +80,55 @@ fn markdown_cells(line: &str) -> Vec<String> {
     cells
 }
 
-/// With no separator to go by, the first line must look like a name, and unlike the lines below.
-fn one_column(text: &str) -> Option<Rows> {
+/// A table that no preview would take for one, since it has one column or names like its cells.
+/// Its caller expects a table, so it is enough that all rows are as wide as a first row of names.
+fn regular(text: &str, separator: u8) -> Option<Rows> {
     let reader = Reader {
         text,
-        separator: b',',
+        separator,
         spans: true,
     };
-    let mut cells = Vec::new();
+    let mut rows: Vec<Vec<String>> = Vec::new();
     for record in reader.records(0).filter(|&record| !reader.is_blank(record)) {
-        let mut own = reader.cells(record);
-        cells.push(own.next().filter(|_| record.width == 1)?.into_owned());
+        if rows
+            .first()
+            .is_some_and(|first| first.len() != record.width)
+        {
+            return None;
+        }
+        rows.push(reader.cells(record).map(Into::into).collect());
     }
-    let is_name = |cell: &str| {
-        let is_plain = |c: char| c.is_alphabetic() || "_- ".contains(c);
-        cell.chars().all(is_plain) && cell.split(' ').count() <= MAX_NAME_WORDS
+    let (first, below) = rows.split_first().filter(|(_, below)| !below.is_empty())?;
+    let has_header = match first.as_slice() {
+        [name] => heads_a_column(name, below),
+        names => names.iter().all(|name| is_name(name)),
     };
-    let has_capital = |cell: &str| cell.chars().any(char::is_uppercase);
-    let (name, below) = cells.split_first()?;
-    let is_alike = |cell: &String| is_name(cell) && has_capital(cell) == has_capital(name);
-    if below.is_empty() || !is_name(name) || below.iter().take(SAMPLE_CELLS).any(is_alike) {
+    // Without a header, only single words such as ids or addresses are a list and not prose.
+    let is_word = |row: &Vec<String>| matches!(&row[..], [cell] if !cell.contains([' ', '\t']));
+    if !has_header && !rows.iter().all(is_word) {
         return None;
     }
-    let mut rows = cells.into_iter().map(|cell| vec![cell]);
-    Some(Rows {
-        columns: rows.next(),
-        rows: rows.collect(),
-    })
+    let columns = has_header.then(|| rows.remove(0));
+    Some(Rows { columns, rows })
+}
+
+fn is_name(cell: &str) -> bool {
+    let is_plain = |c: char| c.is_alphanumeric() || "_- ".contains(c);
+    cell.starts_with(char::is_alphabetic)
+        && cell.chars().all(is_plain)
+        && cell.split(' ').count() <= MAX_NAME_WORDS
+}
+
+/// With one column, a name must be a usual one, or look unlike the lines below it.
+fn heads_a_column(name: &str, below: &[Vec<String>]) -> bool {
+    let looks = |cell: &str| {
+        let has_digit = cell.contains(char::is_numeric);
+        (is_name(cell), has_digit, cell.contains(char::is_uppercase))
+    };
+    let is_alike = |row: &Vec<String>| looks(&row[0]) == looks(name);
+    let is_usual = (USUAL_NAMES.split(' ')).any(|usual| name.eq_ignore_ascii_case(usual));
+    let is_plain = is_name(name) && !name.contains(char::is_numeric);
+    is_usual || is_plain && !below.iter().take(SAMPLE_CELLS).any(is_alike)
 }
 
 #[cfg(test)]

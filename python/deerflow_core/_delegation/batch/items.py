@@ -54,7 +54,7 @@ def from_output(text: str, most: int | None) -> list[Any]:
     columns, rows = table
     _check_count(len(rows), most)
     if columns is None:
-        return rows
+        return [row[0] if len(row) == 1 else row for row in rows]
     names = _distinct([*columns, *[""] * (max(map(len, rows)) - len(columns))])
     # Some writers end each line with a separator, which makes an empty cell with no name.
     named = {name for name, column in zip(names, columns, strict=False) if column}
