@@ -6,15 +6,12 @@ import re
 import threading
 
 import pytest
-from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from langchain_google_genai import ChatGoogleGenerativeAI
-from langchain_google_genai._function_utils import convert_to_genai_function_declarations
 from langgraph.store.memory import InMemoryStore
 
 import own_graphs
@@ -71,8 +68,8 @@ def test_the_schema_suits_gemini_and_strict_openai():
     strict = convert_to_openai_tool(offered, strict=True)["function"]["parameters"]
     assert strict["required"] == ["subagent_type", "prompt", "items"]
     assert json.dumps(strict).count('"object"') == 1
-    bound = ChatGoogleGenerativeAI(model="gemini-2.5-pro", api_key="none").bind_tools([offered])
-    (declared,) = convert_to_genai_function_declarations(bound.kwargs["tools"])
+    gemini = pytest.importorskip("langchain_google_genai._function_utils", exc_type=ImportError)
+    (declared,) = gemini.convert_to_genai_function_declarations([offered])
     items = declared.function_declarations[0].parameters.properties["items"]
     assert items.model_dump(exclude_none=True).keys() == {"any_of"}
     assert [one.type.value for one in items.any_of] == ["ARRAY", "STRING"]
@@ -548,12 +545,13 @@ def test_items_may_delegate(run):
     assert "6 items of a batch: 0-5; with 6 tasks below them" in str(report)
 
 
-@pytest.mark.parametrize("build", [*own_graphs.BUILDERS, create_deep_agent])
+@pytest.mark.parametrize("build", [*own_graphs.BUILDERS, "deep agent"])
 def test_it_works_in_other_graphs(run, build):
     child = plays(tool_call("echo", text="x"), "ok")
     lead = plays(batch(numbers(3)), of_last_output(), "done")
     ours = Harness(subagents=SubAgentMiddleware(subagents=[worker(child, echo)], batch=True))
-    if build is create_deep_agent:
+    if build == "deep agent":
+        build = pytest.importorskip("deepagents", exc_type=ImportError).create_deep_agent
         agent = build(ours.pii_redaction.protect(lead), [echo], middleware=[ours])
     else:
         agent = build(ours, lead, [echo])
