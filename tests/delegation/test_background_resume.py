@@ -13,8 +13,19 @@ from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 
 import own_graphs
-from background import MEANWHILE, Notes, crew, entered, leading, note, outcomes, start, wait
-from deerflow_core import Harness, RunReport, SubAgentMiddleware, _native
+from background import (
+    MEANWHILE,
+    Notes,
+    crew,
+    entered,
+    leading,
+    note,
+    on_task,
+    outcomes,
+    start,
+    wait,
+)
+from deerflow_core import ConfigError, Harness, RunReport, SubAgentMiddleware, _native
 from deerflow_core.testing import assert_never_saw, tool_call
 from teams import (
     GO,
@@ -294,3 +305,47 @@ def test_a_question_in_a_graph_of_the_users_own(run, build):
     state = run(graph, Command(resume="yes"), THREAD)
     assert [one["result"] for one in outcomes(state)] == ["yes"]
     assert RunReport.from_state(state).total_tokens == 110 * (len(lead.requests) + 2)
+
+
+def test_an_approved_step_is_finished_even_if_another_task_pauses_the_run_at_once(run, ran):
+    @tool
+    def send(name: str) -> str:
+        """Asks, and then takes longer than the grace."""
+        interrupt({"question": name})
+        time.sleep(0.1)
+        ran.append(name)
+        return name
+
+    child = by_brief(lambda brief: [tool_call("send", name=str(brief)), repeat])
+    lead = leading([start(one) for one in "abc"], "done")
+    options = {"agent": saving(), "max_concurrent": 1, "pause_grace_seconds": 0.01}
+    agent = crew(worker(child, send), lead, **options)
+    state, approved = run(agent, "go", THREAD), []
+    while questions := state.get("__interrupt__"):
+        approved.append(questions[-1].value["question"])
+        state = run(agent, Command(resume={questions[-1].id: "yes"}), THREAD)
+        assert ran == approved
+    assert sorted(ran) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("option", ["background", "batch"])
+def test_a_rule_for_task_must_cover_the_other_ways_to_start_one(run, option):
+    def agent(*tools):
+        approvals = HumanInTheLoopMiddleware(dict.fromkeys(tools, True))
+        ours = SubAgentMiddleware(subagents=[worker(plays("x"))], **{option: True})
+        return create_agent(
+            plays("done"), middleware=[Harness(subagents=ours, middleware=[approvals])]
+        )
+
+    with pytest.raises(ConfigError, match=r"unasked with (batch|start_async)_task"):
+        run(agent("task"))
+    assert run(agent("task", "batch_task", "start_async_task", "update_async_task"))["messages"]
+
+
+def test_an_abandoned_follow_up_does_not_count_the_earlier_replies_again(run):
+    child = by_brief({"work": ["first"], "why?": [tool_call("ask")]})
+    lead = leading(start(), wait(), on_task("update_async_task", message="why?"), wait(), "done")
+    agent = crew(worker(child, ask), lead, stack="alone", agent=saving())
+    assert run(agent, "go", THREAD)["__interrupt__"]
+    report = RunReport.from_state(run(agent, "never mind", THREAD))
+    assert report.thread_tokens == 110 * (len(lead.requests) + 2)

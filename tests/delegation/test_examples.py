@@ -42,9 +42,18 @@ def test_the_deerflow_config(example):
     assert shown.count("tools: read_skill ×1, sales ×1") == 2
 
 
-@pytest.mark.parametrize("name", ["deep_research.py", "deerflow_config/main.py"])
+@pytest.mark.parametrize(
+    "name", ["deep_research.py", "deerflow_config/main.py", "background_and_batch.py"]
+)
 def test_a_flag_chooses_the_model(example, monkeypatch, name):
     monkeypatch.setattr(
         "langchain.chat_models.init_chat_model", lambda asked: plays(f"I am {asked}")
     )
     assert "I am acme:large" in example(name, "--model", "acme:large")
+
+
+def test_background_tasks_and_a_batch(example):
+    shown = example("background_and_batch.py")
+    assert "Rated 200 of 200 tickets." in shown
+    assert "200 tickets rated, 40 of them urgent. The outage began at 09:14." in shown
+    assert "@" not in shown

@@ -13,6 +13,8 @@ from deerflow_core._core.steps import Effect
 from deerflow_core._core.usage import TokenUsage
 
 LEAD = "lead"
+# How the id of a brief's message starts.
+BRIEF_ID = "brief-"
 RunStatus: TypeAlias = Literal["running", "completed", "failed", "cancelled"]
 
 

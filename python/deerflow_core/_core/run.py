@@ -45,8 +45,6 @@ PartT = TypeVar("PartT", bound="Part")
 # It is given a tool call and the steps that make that call, and returns the call's result.
 Review = Callable[[Any, Callable[[], Steps[Any]]], Steps[Any]]
 TURN_CAPPED = "turn_capped"
-# How the id of a brief's message starts.
-BRIEF_ID = "brief-"
 CURRENT_TASK: ContextVar[Task | None] = ContextVar("deerflow_core.task", default=None)
 
 

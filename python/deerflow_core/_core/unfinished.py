@@ -14,6 +14,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from deerflow_core._core import usage
+from deerflow_core._core.events import BRIEF_ID
 from deerflow_core._core.results import TASK_ID
 from deerflow_core._core.state import (
     RECEIPTS,
@@ -243,6 +244,8 @@ def _spent(saved: Saved, values: dict[str, Any]) -> usage.TokenUsage:
     if saved.run:
         return usage.tree_total(saved.run)
     spent, messages = usage.TokenUsage(), values.get("messages")
-    for message in messages if isinstance(messages, list) else ():
+    for message in reversed(messages) if isinstance(messages, list) else ():
+        if str(getattr(message, "id", "")).startswith(BRIEF_ID):
+            break  # The replies before a follow-up or a fork's brief have been counted.
         spent = spent.plus(usage.reported(message, None) or usage.TokenUsage())
     return spent

@@ -13,6 +13,7 @@ from langgraph.runtime import get_runtime
 
 from deerflow_core._core import results
 from deerflow_core._core.calls import ToolCall
+from deerflow_core._core.own_tool import BATCH_TASK, START_TASK, TASK_TOOL, UPDATE_TASK
 from deerflow_core._core.run import Step
 from deerflow_core._core.stage import ActiveGuards, Middleware
 from deerflow_core._core.steps import Either, Steps, adrive, drive
@@ -25,6 +26,7 @@ from deerflow_core._host.approvals import has_tool_hook, node_middleware
 from deerflow_core._host.tools import tool_name
 
 Approvals = HumanInTheLoopMiddleware[Any, Any, Any]
+_STARTING_TOOLS = frozenset({START_TASK, UPDATE_TASK, BATCH_TASK})
 
 
 def check_approvals(
@@ -63,6 +65,17 @@ def check_approvals(
                 "middleware into Harness(middleware=[...]), or give that sub-agent `interrupt_on` "
                 "({} if it is not to ask)."
             )
+
+
+def check_other_ways_to_delegate(step: Step, offered: Iterable[str]) -> None:
+    """Refuses a lead that must ask before `task`, but not before another tool that starts one."""
+    others = _STARTING_TOOLS.intersection(offered)
+    watched = _watched(_own_approvals(step)) if others else set()
+    if TASK_TOOL in watched and (unasked := others - watched):
+        raise ConfigError(
+            f"This agent asks for approval of {TASK_TOOL}, but could start a sub-agent unasked "
+            f"with {', '.join(sorted(unasked))}. Give each of those a rule in `interrupt_on` too."
+        )
 
 
 def _watched(middleware: Iterable[Middleware]) -> set[str]:

@@ -13,9 +13,16 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from deerflow_core._core.events import BatchItem, TaskEnded, TaskInfo, TaskPaused, TaskQueued
+from deerflow_core._core.events import (
+    BRIEF_ID,
+    BatchItem,
+    TaskEnded,
+    TaskInfo,
+    TaskPaused,
+    TaskQueued,
+)
 from deerflow_core._core.progress import report_failure
-from deerflow_core._core.run import BRIEF_ID, Step, TaskLimits, TaskResult
+from deerflow_core._core.run import Step, TaskLimits, TaskResult
 from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Writes
 from deerflow_core._core.steps import Steps
 from deerflow_core._delegation import descendants, replay, result

@@ -28,7 +28,7 @@ from deerflow_core._delegation.runner import Runner
 from deerflow_core._delegation.supervise import Outcome, RunStoppedError, SuspendedError
 from deerflow_core._delegation.task import Delegation
 from deerflow_core._host import graph
-from deerflow_core._host.detached import detached_config, has_answers
+from deerflow_core._host.detached import answers_in, detached_config, open_questions
 from deerflow_core._host.fence import Fence, FencedSaver
 
 logger = logging.getLogger("deerflow_core")
@@ -71,7 +71,7 @@ class Job:
 
     @property
     def was_given_answers(self) -> bool:
-        return has_answers(self.task.config)
+        return bool(answers_in(self.task.config))
 
     def cancel(self) -> Steps[None]:
         """Ends the task, unless it has ended. It then has `finished`."""
@@ -216,6 +216,7 @@ class Jobs:
         """Runs a task whose config this object has made."""
         self._live[job := Job(self, task, channels, keep)] = None
         try:
+            task.holds_answer = yield from self._is_answered(task.config)
             if self.is_stopped:
                 raise RunStoppedError
             yield from job._start()
@@ -225,27 +226,44 @@ class Jobs:
             raise
         return job
 
+    def _is_answered(self, config: RunnableConfig) -> Steps[bool]:
+        """Whether the config has the answer to a question in its task's last checkpoint."""
+        if self.saver is None or not (answers := answers_in(config)):
+            return False
+        where = {key: config["configurable"][key] for key in ("thread_id", "checkpoint_ns")}
+        saved = yield Either(self.saver.get_tuple, self.saver.aget_tuple, {"configurable": where})
+        return not open_questions(saved).isdisjoint(answers)
+
     def leave(self, job: Job) -> None:
         self._live.pop(job, None)
         self.changed.notify()
 
     def stop(self, *, is_pausing: bool, grace_seconds: float | None) -> Steps[None]:
-        """Gives each task that long to reach its next checkpoint, and then abandons its step."""
+        """Gives each task that long to reach its next checkpoint, and then abandons its step.
+
+        A step that a person has just approved gets all the time it needs, or it would ask again.
+        """
         self.is_stopped, self.is_pausing = True, is_pausing
         self.changed.notify()
-        tasks, wait = [job.task for job in list(self._live)], self.changed.wait_until
+        jobs, wait = list(self._live), self.changed.wait_until
+        seconds = grace_seconds if self.saver else 0
+        answered = [job for job in jobs if job.task.holds_answer and seconds != 0]
+        others = [job.task for job in jobs if job not in answered]
         try:
             # Queued ones first, or each that stops would hand its slot to the next.
-            for task in tasks:
+            for task in others:
                 if task.ticket.state == "queued" and not task.ticket.running_seconds:
                     task.ticket.end("paused")
-            for task in tasks:
-                task.is_suspended = True
+            for job in jobs:
+                job.task.is_suspended = True
             with suppress(RunStoppedError):  # A graph around this one is being stopped too.
-                yield from wait(lambda: not self._live, grace_seconds if self.saver else 0)
+                yield from wait(lambda: not self._live, seconds)
+                for task in others:
+                    task.ticket.end("paused")
+                yield from wait(lambda: all(job.is_done for job in answered))
         finally:
-            for task in tasks:
-                task.ticket.end("paused")
+            for job in jobs:
+                job.task.ticket.end("paused")
         try:
             yield from wait(lambda: not self._live, 2 * _LINGER_SECONDS, is_cleanup=True)
         finally:

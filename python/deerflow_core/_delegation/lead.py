@@ -15,7 +15,7 @@ from deerflow_core._core.stage import Stage, StageFactory
 from deerflow_core._core.state import PRIVATE, saved
 from deerflow_core._delegation import merging
 from deerflow_core._delegation.acceptance.criteria import criteria_in, with_criteria
-from deerflow_core._delegation.approvals import check_approvals
+from deerflow_core._delegation.approvals import check_approvals, check_other_ways_to_delegate
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Tool
 from deerflow_core._delegation.team import ReportingRequest, Team
@@ -123,6 +123,8 @@ class LeadStage(Stage):
         usable = [tool for tool in call.tools if not isinstance(tool, OwnTool)]
         agents, given = settings._available(usable), settings._child_tools
         check_approvals(call, agents, usable if given is None else given, inherited=given is None)
+        if call.run.task is None and len(settings.tools) > 1:
+            check_other_ways_to_delegate(call, map(tool_name, call.tools))
         ours, guidance = settings._offer((*((a.name, a.listing) for a in agents), *self._hosted()))
         return [ours if _is_task_tool(tool) else tool for tool in call.tools], guidance
 

@@ -150,6 +150,7 @@ class Runner:
                     state, read=unheard, quietly=was_first and self._task.resumed
                 )
                 self._task.check()
+                self._task.holds_answer &= was_first
                 if self._task.must_suspend():
                     raise SuspendedError
         except GeneratorExit:

@@ -18,6 +18,7 @@ class Settings(Protocol):
     """`SubAgentMiddleware` is the one implementation."""
 
     registry: SubAgentRegistry
+    tools: Sequence[BaseTool]
     model: Any
     dialect: Any
     max_concurrent: int | None

@@ -71,7 +71,12 @@ class Delegation(Task):
     is_suspended: bool = False
     """Whether it is to stop at its next checkpoint, since its run is pausing."""
 
+    holds_answer: bool = False
+    """Whether it has been given an answer that would be lost if it stopped before its next step."""
+
     def must_suspend(self) -> bool:
+        if self.holds_answer:
+            return False
         above = self.parent.task or self.parent.outer_task
         return self.is_suspended or (isinstance(above, Delegation) and above.must_suspend())
 

@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 
 from deerflow_core._host.checkpointers import Saver
-from deerflow_core._host.graph import RESUMING, pregel_loop
+from deerflow_core._host.graph import INTERRUPT, RESUMING, pregel_loop
 from deerflow_core._host.node import COUNTERS, interrupt_id
 
 # These refer to the node's step, or say how that step is run.
@@ -72,6 +73,13 @@ def detached_config(
     return {**config, "configurable": own, "callbacks": callbacks}
 
 
-def has_answers(config: RunnableConfig) -> bool:
-    """Whether `detached_config` has made this config with any answers."""
-    return bool(config["configurable"]["__pregel_resume_map"])
+def answers_in(config: RunnableConfig) -> Mapping[str, Any]:
+    """The answers with which `detached_config` has made this config."""
+    answers: Mapping[str, Any] = config["configurable"]["__pregel_resume_map"]
+    return answers
+
+
+def open_questions(saved: CheckpointTuple | None) -> set[str]:
+    """The ids of the interrupts with which a checkpoint's step has paused."""
+    writes = (saved and saved.pending_writes) or ()
+    return {one.id for _, key, asked in writes if key == INTERRUPT for one in asked}

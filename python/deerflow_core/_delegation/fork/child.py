@@ -7,7 +7,8 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from deerflow_core._core.calls import Call, ModelCall, Refuse, ToolCall
-from deerflow_core._core.run import BRIEF_ID, CURRENT_TASK, Run
+from deerflow_core._core.events import BRIEF_ID
+from deerflow_core._core.run import CURRENT_TASK, Run
 from deerflow_core._core.sent import SentRequest
 from deerflow_core._core.stage import Stage, StageFactory
 from deerflow_core._delegation.fork.history import inherited_part, is_as_sent

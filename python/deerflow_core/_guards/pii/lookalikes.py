@@ -8,8 +8,8 @@ from langchain_core.messages import HumanMessage, ToolMessage
 
 from deerflow_core import _native
 from deerflow_core._core import results
+from deerflow_core._core.events import BRIEF_ID
 from deerflow_core._core.own_tool import DELEGATING_TOOLS, READ_OUTPUT
-from deerflow_core._core.run import BRIEF_ID
 
 UNKNOWN = "Not run: no value in this conversation has the placeholder"
 _ID = re.compile(r"(?:%5f)?([a-z0-9]{6,})")
