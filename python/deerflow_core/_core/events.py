@@ -13,7 +13,16 @@ from deerflow_core._core.steps import Effect
 from deerflow_core._core.usage import TokenUsage
 
 LEAD = "lead"
+# How the id of a brief's message starts.
+BRIEF_ID = "brief-"
 RunStatus: TypeAlias = Literal["running", "completed", "failed", "cancelled"]
+
+
+class BatchItem(NamedTuple):
+    """The id of a batch, and a place among its items, from 0."""
+
+    batch_id: str
+    position: int
 
 
 class TaskInfo(NamedTuple):
@@ -27,6 +36,7 @@ class TaskInfo(NamedTuple):
     started_at: float
     parent_id: str | None = None
     """The task whose sub-agent started this one, or `None` if the lead did."""
+    item: BatchItem | None = None
 
 
 class RunProgressed(NamedTuple):

@@ -45,8 +45,6 @@ PartT = TypeVar("PartT", bound="Part")
 # It is given a tool call and the steps that make that call, and returns the call's result.
 Review = Callable[[Any, Callable[[], Steps[Any]]], Steps[Any]]
 TURN_CAPPED = "turn_capped"
-# How the id of a brief's message starts.
-BRIEF_ID = "brief-"
 CURRENT_TASK: ContextVar[Task | None] = ContextVar("deerflow_core.task", default=None)
 
 
@@ -365,8 +363,6 @@ class Task:
     """The receipts of the history that the sub-agent starts from, which it may cite."""
     may_delegate: bool = False
     """Whether the sub-agent may start tasks that belong to its parent's tree."""
-    is_counted: bool = True
-    """Whether it counts towards the limit on a run's tasks."""
     review: Review | None = None
     """Holds each tool call to the approval rules that the sub-agent's own graph lacks."""
     closed_receipts: list[str] = field(default_factory=list)

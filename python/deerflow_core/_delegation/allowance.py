@@ -14,6 +14,8 @@ from deerflow_core._host.graph import current_checkpoint
 class _Tree:
     # Tasks are known by their ids, so that one which resumes is not counted again.
     started: set[str] = field(default_factory=set)
+    # Those that an earlier run has started on a server, and that this one may collect.
+    earlier: set[str] = field(default_factory=set)
     # For each agent's run, how many of its calls were granted a task and have yet to start it.
     granted: dict[str, int] = field(default_factory=dict)
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -66,14 +68,14 @@ class Allowance(Part):
             self._resumed_calls += {one["tool_call_id"] for one in own}
 
     def start_child(self, task: Task) -> None:
-        if task.is_counted:
+        if task.info.item is None:
             self.take(task.info.id)
 
     def take(self, task_id: str) -> None:
         """Counts a task that has started, in place of its call's grant."""
         tree = self._tree
         with tree.lock:
-            if task_id not in tree.started:
+            if task_id not in tree.started and task_id not in tree.earlier:
                 tree.started.add(task_id)
                 if (left := tree.granted.pop(self._id, 0) - 1) > 0:
                     tree.granted[self._id] = left
@@ -96,14 +98,18 @@ class Allowance(Part):
         if unread := records[self._records_read :]:
             self._count(unread)
             self._records_read = len(records)
-        return most - len(self._tree.started) - sum(self._tree.granted.values())
+        return (
+            most - len(self._tree.started - self._tree.earlier) - sum(self._tree.granted.values())
+        )
 
     def _count_background_tasks(self, private: Record) -> list[Record]:
         """Such a task has no record until it is collected. Returns their entries in the table."""
-        entries = [one for one in private.get(TASK_TABLE, {}).values() if one["run_id"] == self._id]
+        table = private.get(TASK_TABLE, {}).values()
+        entries = [one for one in table if one["run_id"] == self._id]
         with self._tree.lock:
+            self._tree.earlier.update(o["attempt_id"] for o in table if o["run_id"] != self._id)
             self._tree.started.update(one["attempt_id"] for one in entries)
         return entries
 
     def _count(self, records: Iterable[Record]) -> None:
-        self._tree.started.update(one["id"] for one in records if one.get("is_counted", True))
+        self._tree.started.update(one["id"] for one in records if "batch" not in one)

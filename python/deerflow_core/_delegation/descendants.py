@@ -46,18 +46,20 @@ def records(task: Task) -> list[Record]:
     return closed(found.values(), task.parent, task.info.started_at)
 
 
-def closed(tasks: Iterable[Record], run: Run, started_at: float) -> list[Record]:
+def closed(
+    tasks: Iterable[Record], run: Run, started_at: float, error: str = PARENT_ENDED
+) -> list[Record]:
     """These records as `run` saves them. A task that had not ended is cancelled."""
     saved = []
     for task in tasks:
         # The calls are only for the results of the tasks above, and a lead has none above it.
         record = {key: value for key, value in task.items() if run.task or key != "calls"}
         if record["status"] == UNFINISHED:
-            record |= {"status": "cancelled", "error": PARENT_ENDED}
+            record |= {"status": "cancelled", "error": error}
             record["started_at"] = record["started_at"] or started_at
             record["description"] = run.redaction.redact_for_log(record["description"])
             spent = usage.total([record["usage"]])
-            ended = TaskEnded(_info(record), spent, 0.0, "cancelled", error=PARENT_ENDED)
+            ended = TaskEnded(_info(record), spent, 0.0, "cancelled", error=error)
             notify(run.observers, ended)
         saved.append(record)
     return saved

@@ -37,8 +37,9 @@ def merge_usage(call: ModelCall) -> None:
     """
     spent: dict[str, list[Record]] = {}
     for task in saved(call.channels, RUN).get("tasks", ()):
-        # A task shares the list of its parent, whose record comes before its own.
-        spent[task["id"]] = spent.get(task.get("parent_id"), [])
+        # A task shares the list of its batch, or of its parent, whose record comes before its own.
+        owner = task.get("batch") or task.get("parent_id")
+        spent[task["id"]] = spent.setdefault(owner, []) if owner else []
         spent[task["id"]].append(task["usage"])
     marked: list[BaseMessage] = []
     for message in reversed(call.thread if spent else ()):

@@ -21,6 +21,9 @@ from deerflow_core._delegation.background import wording
 from deerflow_core._delegation.background.server.tasks import is_on_server
 from deerflow_core._delegation.background.stage import BackgroundStage
 from deerflow_core._delegation.background.tools import background_tools
+from deerflow_core._delegation.batch.stage import BatchStage
+from deerflow_core._delegation.batch.tool import batch_tool
+from deerflow_core._delegation.batch.wording import GUIDANCE as BATCH_GUIDANCE
 from deerflow_core._delegation.children import Children
 from deerflow_core._delegation.fork.parent import ParentStage
 from deerflow_core._delegation.lead import LeadStage, RepairAfterCancelledTasks
@@ -141,6 +144,8 @@ class SubAgentMiddleware(GuardMiddleware):
         self._guidance = system_prompt
         if system_prompt is prompts.GUIDANCE and self._has_background:
             self._guidance = system_prompt + wording.guidance(on_servers)
+        if system_prompt is prompts.GUIDANCE and batch:
+            self._guidance = f"{self._guidance}{BATCH_GUIDANCE}"
         self._description = task_description or prompts.TASK_DESCRIPTION
         self._children = Children(self.registry)
         if not self.registry.names:
@@ -158,6 +163,8 @@ class SubAgentMiddleware(GuardMiddleware):
         stages = [LeadStage(run, self), UncollectedTasks(run)]
         if self._has_background:
             stages.append(BackgroundStage(run, self))
+        if self._has_batches:
+            stages.append(BatchStage(run))
         if forks := {agent.name for agent in self.registry._definitions() if agent.is_fork}:
             stages.append(ParentStage(run, forks))
         return stages if repairs else [*stages, RepairAfterCancelledTasks(run)]
@@ -198,6 +205,8 @@ class SubAgentMiddleware(GuardMiddleware):
         self._lead_models: OrderedDict[str, Any] = OrderedDict()
         task_tool, _ = self._offer(tuple((a.name, a.listing) for a in self._available(())))
         self.tools = [task_tool, *(background_tools(self) if self._has_background else ())]
+        if self._has_batches:
+            self.tools = [*self.tools, batch_tool(self)]
 
     def _available(self, usable: Iterable[Tool]) -> list[Definition]:
         tools = usable if self._child_tools is None else self._child_tools

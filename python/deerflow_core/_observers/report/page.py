@@ -9,7 +9,7 @@ from importlib.resources import files
 
 from deerflow_core._core import usage
 from deerflow_core._engines.receipts import Receipt
-from deerflow_core._observers.report import phrases
+from deerflow_core._observers.report import batches, phrases
 from deerflow_core._observers.report.data import RunData, TaskReport
 from deerflow_core._observers.report.problems import problems
 from deerflow_core._support.terminal import printable
@@ -90,13 +90,14 @@ def _overview(report: RunData, receipts: list[Receipt]) -> Iterator[_Html]:
     yield _tag("h1", "Run report")
     run = _tag("code", report.run_id or "no id")
     yield _tag("p", f"{started:%Y-%m-%d %H:%M:%S} UTC · ", run, kind="df-soft")
-    unfinished = sum(task.status != "completed" for task in report.tasks)
+    unfinished = batches.count(task for task in report.tasks if task.status != "completed")
+    tasks = batches.count(report.tasks)
     refused = sum(receipt.status == "refused" for receipt in receipts)
     tiles = [
         (seconds(report.duration), "elapsed"),
         (f"{report.total_tokens:,}", "tokens"),
         (f"{report.usage.calls:,}", "model calls"),
-        (f"{len(report.tasks):,}", "tasks" + f", {unfinished:,}\xa0unfinished" * bool(unfinished)),
+        (f"{tasks:,}", "tasks" + f", {unfinished:,}\xa0unfinished" * bool(unfinished)),
         (f"{len(receipts):,}", "tool calls" + f", {refused:,}\xa0refused" * bool(refused)),
     ]
     cells = (_tag("div", _tag("b", n), _tag("span", label, kind="df-soft")) for n, label in tiles)
@@ -200,9 +201,10 @@ def _dot(text: str, tone: str) -> _Html:
 def _tokens(report: RunData) -> Iterator[_Html]:
     parts = defaultdict(list)
     for task in report.tasks:
-        parts[task.agent].append(vars(task.usage))
+        parts[task.agent].append(task)
     totals = [
-        (name, f"{len(spent):,}", usage.total(spent).as_record()) for name, spent in parts.items()
+        (name, f"{batches.count(own):,}", usage.total(vars(t.usage) for t in own).as_record())
+        for name, own in parts.items()
     ]
     totals.sort(key=lambda row: -row[2]["total_tokens"])
     totals.insert(0, ("lead", "", vars(report.lead_usage)))

@@ -80,7 +80,6 @@ def finish(
         stream_writer=getattr(call.request.runtime, "stream_writer", None),
         past=Past((), work.earlier_receipts),
         place=delegate.Place(entry.attempt_id, call.config, False, started_at),
-        is_counted=entry.run_id == call.run.record.id,
     )
     task.ticket.end("completed")  # It has had its turn on the server.
     briefs = (m for m in work.messages if isinstance(m, HumanMessage) and m.id == task.brief.id)
