@@ -9,7 +9,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from deerflow_core._core import usage
 from deerflow_core._core.calls import ToolCall
-from deerflow_core._core.run import BRIEF_ID, TURN_CAPPED, Run, Step, StopTask
+from deerflow_core._core.events import BRIEF_ID
+from deerflow_core._core.run import TURN_CAPPED, Run, Step, StopTask
 from deerflow_core._core.state import RECEIPTS, RUN, Record, Writes
 from deerflow_core._core.steps import Steps
 from deerflow_core._core.usage import TokenUsage
