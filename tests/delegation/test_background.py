@@ -4,13 +4,14 @@ import contextvars
 import json
 import random
 import threading
+import time
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelCallLimitMiddleware, ToolCallLimitMiddleware
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain.tools import ToolRuntime
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from pydantic import BaseModel
@@ -408,3 +409,32 @@ def test_whatever_the_lead_does_each_outcome_comes_once_and_usage_is_exact(run, 
     assert report.total_tokens == 110 * (len(lead.requests) + len(child.requests))
     assert len({one.id for one in report.tasks}) == len(report.tasks) == len(briefs)
     report.receipts.verify()
+
+
+def until_no_task_runs():
+    @tool
+    def meanwhile(step: int = 0) -> str:
+        """Works until the tasks have ended."""
+        eventually(lambda: _native.live_tasks() == 0)
+        time.sleep(0.02)
+        return f"worked {step}"
+
+    return meanwhile
+
+
+def test_a_call_that_is_made_for_a_thinking_model_has_reasoning(run):
+    thinking = {"additional_kwargs": {"reasoning_content": "Hm."}}
+    turns = [AIMessage("", tool_calls=[call], **thinking) for call in (start(), MEANWHILE)]
+    child = plays("FOUND", delay=0.05)
+    state = run(crew(worker(child), leading(*turns, "done"), tools=[until_no_task_runs()]))
+    calling = [m for m in state["messages"] if getattr(m, "tool_calls", None)]
+    assert [bool(m.additional_kwargs["reasoning_content"]) for m in calling] == [True] * 3
+
+
+def test_the_loop_guard_does_not_mind_the_calls_that_are_made_for_the_model(run):
+    turns = [[start(f"part {n}"), tool_call("meanwhile", step=n)] for n in range(40)]
+    lead = leading(*turns, "done")
+    state = run(crew(worker(plays("the same answer")), lead, tools=[until_no_task_runs()]))
+    report = RunReport.from_state(state)
+    assert (len(outcomes(state)), report.stop_reason) == (40, None)
+    assert "loop" not in " ".join(report.guards)

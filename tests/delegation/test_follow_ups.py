@@ -18,9 +18,9 @@ from background import (
     start,
     wait,
 )
-from deerflow_core import RunReport
+from deerflow_core import Harness, RunReport
 from deerflow_core.testing import tool_call
-from teams import THREAD, both_stacks, by_brief, compiled, echo, saving, task, worker
+from teams import THREAD, both_stacks, by_brief, compiled, echo, resume, saving, task, worker
 
 FOLLOW_UP = on_task("update_async_task", message="why?")
 SCRIPTS = {"work": [tool_call("echo", text="a fact"), "first answer"], "why?": ["second answer"]}
@@ -126,3 +126,14 @@ def test_a_thread_remembers_its_latest_hundred_tasks(run):
         run(agent, text, THREAD)
         sizes.append(len(agent.get_state(THREAD).values["deerflow_private"]["task_table"]))
     assert sizes == [110, 100]
+
+
+def test_a_permission_on_an_agent_holds_for_its_follow_ups(run):
+    stack = lambda ours: [Harness(subagents=ours, permissions={"ask": ["Agent(worker)"]})]  # noqa: E731
+    lead = leading(task(), FOLLOW_UP, "done")
+    agent = crew(worker(by_brief(SCRIPTS), echo), lead, stack=stack, agent=saving())
+    state, asked = run(agent, "go", THREAD), []
+    while "__interrupt__" in state:
+        asked.append(state["__interrupt__"][0].value["name"])
+        state = run(agent, resume(state, {"type": "approve"}), THREAD)
+    assert asked == ["task", "update_async_task"]

@@ -152,3 +152,13 @@ def _is_whole_json(text: object) -> bool:
         return isinstance(text, str) and isinstance(json.loads(text), dict)
     except (ValueError, RecursionError):
         return False
+
+
+def reasoning_fields(history: Sequence[Any], text: str) -> dict[str, str]:
+    """The `additional_kwargs` for a reply with a call that we add to `history`.
+
+    While they think, DeepSeek and Kimi refuse a reply that has a call and no reasoning.
+    """
+    latest = next((one for one in reversed(history) if isinstance(one, AIMessage)), None)
+    thinks = latest is not None and "reasoning_content" in latest.additional_kwargs
+    return {"reasoning_content": text} if thinks else {}

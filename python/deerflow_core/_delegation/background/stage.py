@@ -21,6 +21,7 @@ from deerflow_core._delegation.background.server.tasks import ServerTasks
 from deerflow_core._delegation.background.tools import Calls
 from deerflow_core._delegation.background.tracker import tracker
 from deerflow_core._delegation.settings import Settings
+from deerflow_core._host.replies import reasoning_fields
 from deerflow_core._host.windows import unchained
 
 
@@ -41,7 +42,8 @@ class BackgroundStage(Stage):
         yield from run.part(ServerTasks).glance(self._settings, run)
         due = [entry.id for entry in entries if tracker(run, entry).needs_a_call(entry)]
         if due and self._may_call(call):
-            reply = AIMessage("", id=str(uuid.uuid4()))
+            fields = reasoning_fields(call.thread, "I will look at my background tasks.")
+            reply = AIMessage("", id=str(uuid.uuid4()), additional_kwargs=fields)
             return ModelResponse([self._with_call(call, reply, task_ids=due, timeout_seconds=0)])
         response = yield from ask_model
         untold = [entry.id for entry in entries if tracker(run, entry).holds_up_answer(entry)]

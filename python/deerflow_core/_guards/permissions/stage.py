@@ -2,13 +2,15 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 from deerflow_core._core.calls import Ask, Call, Refuse, ToolCall
-from deerflow_core._core.own_tool import TASK_TOOL, OwnTool
+from deerflow_core._core.own_tool import TASK_TOOL, UPDATE_TASK, OwnTool
 from deerflow_core._core.run import Part, Run, Task
 from deerflow_core._core.stage import Stage, StageFactory, ToolDecision
+from deerflow_core._core.state import PRIVATE, saved
 from deerflow_core._core.steps import Steps
+from deerflow_core._core.unfinished import TASK_TABLE
 from deerflow_core._engines.permissions import Objection
 from deerflow_core._guards.permissions.explaining import DENIED, UNANSWERED, explain
 from deerflow_core._guards.permissions.policy import Policy
@@ -86,7 +88,8 @@ class _PermissionsStage(Stage):
     def before_tool(self, call: ToolCall) -> Steps[ToolDecision]:
         run, written = call.run, call.request.tool_call["args"]
         is_hosted = run.part(InForce).covers_hosted_agents
-        seen = Seen(call.name, call.request.tool, call.args, written, run.shell_tools, is_hosted)
+        args = _with_agent(call) if call.name == UPDATE_TASK else call.args
+        seen = Seen(call.name, call.request.tool, args, written, run.shell_tools, is_hosted)
         found = yield from objections_to(seen, self._policies, self._first)
         for verdict in dict.fromkeys(f"{one.verdict}:{one.rule or one.cause}" for one in found):
             call.report(GUARD, run.redaction.redact_for_log(verdict))
@@ -103,6 +106,15 @@ class _PermissionsStage(Stage):
             reason=explain(found, seen, run.redaction, advises=False),
             otherwise=Refuse(f"{UNANSWERED}\n{advice}"),
         )
+
+
+def _with_agent(call: ToolCall) -> Mapping[str, Any]:
+    """The arguments of a follow-up, with the sub-agent that it would start again."""
+    wanted = str(call.args.get("task_id")).strip()
+    for entry in reversed(saved(call.channels, PRIVATE).get(TASK_TABLE, {}).values()):
+        if wanted in (entry["id"], entry["tool_call_id"]):
+            return {**call.args, "subagent_type": entry["agent"]}
+    return call.args
 
 
 def _warn_of_host_agent(call: ToolCall) -> None:
