@@ -104,6 +104,9 @@ class User:
         waves = enumerate(self.waves)
         return {f"{w}.{place}": job for w, wave in waves for place, job in enumerate(wave)}
 
+    def runs(self, by):
+        self.ran[by] += 1
+
     def hears(self, event):
         """Notes an event, and says whether to cancel now."""
         self.events.append(event)
@@ -157,7 +160,9 @@ class OwnBudget(TokenBudgetMiddleware):
 
 
 class World:
-    def __init__(self, folder, cache_bytes=100_000_000, **options):
+    actor = Actor
+
+    def __init__(self, folder, cache_bytes=100_000_000, saver=None, **options):
         self.users = {}
         self.faults = []
         self.released = threading.Event()
@@ -167,15 +172,11 @@ class World:
         self.loose = {"placeholder": {}, "ref": {}}
         self.journal = RunJournal(f"{folder}/runs.db")
         self.outputs = f"{folder}/outputs"
-        self.saver = InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=None))
-        specs = [
-            {"name": name, "description": "Works", "timeout_seconds": seconds}
-            for name, seconds in DEADLINES.items()
-        ]
-        model = Actor(world=self)
+        self.saver = saver or InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=None))
+        model = self.actor(world=self)
         self.harness = Harness(
             model=model,
-            subagents=SubAgentMiddleware(subagents=specs, max_concurrent=3),
+            subagents=self.delegation(),
             journal=self.journal,
             token_budget=OwnBudget(),
             receipts=ReceiptMiddleware(key=KEY),
@@ -186,6 +187,13 @@ class World:
         self.agent = create_agent(
             model, self._tools(), middleware=[self.harness], checkpointer=self.saver
         )
+
+    def delegation(self):
+        specs = [
+            {"name": name, "description": "Works", "timeout_seconds": seconds}
+            for name, seconds in DEADLINES.items()
+        ]
+        return SubAgentMiddleware(subagents=specs, max_concurrent=3)
 
     def admit(self, user):
         """The arguments of this user's first call."""
@@ -202,7 +210,7 @@ class World:
             state = self.agent.get_state(config)
             if not state.tasks:
                 return state.values
-            given = _resume(user, state)
+            given = resumption(user, state)
 
     async def aserve(self, user):
         given, config = self.admit(user)
@@ -221,7 +229,7 @@ class World:
             state = await self.agent.aget_state(config)
             if not state.tasks:
                 return state.values
-            given = _resume(user, state)
+            given = resumption(user, state)
 
     def options(self, user):
         return {"context": {"limit": user.limit}, "stream_mode": "custom"}
@@ -255,6 +263,11 @@ class World:
             calls = [self._step(user, f"{number} {caller} {turn}", step, mine, messages[-1])]
         calls = [call | {"id": f"call_{uuid.uuid4().hex}"} for call in calls if call]
         message = AIMessage("" if calls else f"Wrote to {mine}.", tool_calls=calls)
+        user.billed[caller].append(self._price(message, messages, tools))
+        return ChatResult(generations=[ChatGeneration(message=message)])
+
+    def _price(self, message, messages, tools):
+        """Gives a reply its usage, and returns the total."""
         sent = self.counter.count_messages(messages, tools=tools)
         received = self.counter.count_messages([message])
         message.usage_metadata = {
@@ -262,8 +275,7 @@ class World:
             "output_tokens": received,
             "total_tokens": sent + received,
         }
-        user.billed[caller].append(sent + received)
-        return ChatResult(generations=[ChatGeneration(message=message)])
+        return sent + received
 
     def _lead(self, user, turn, mine):
         if turn >= len(user.waves):
@@ -319,7 +331,7 @@ class World:
     def _tools(self):
         def enter(by):
             user = self.users[int(by.split()[0])]
-            user.ran[by] += 1
+            user.runs(by)
             return user
 
         def lookup(by: str):
@@ -362,7 +374,7 @@ class World:
         ]
 
 
-def _resume(user, state):
+def resumption(user, state):
     """Answers the first question alone, so that the other children pause again."""
     asked = [one for task in state.tasks if task.result is None for one in task.interrupts]
     if not asked:

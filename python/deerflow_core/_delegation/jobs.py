@@ -86,13 +86,15 @@ class Job:
         if not self._is_async:
             drive(self.cancel())
         self.task.ticket.end("cancelled")
-        self._end(Outcome("cancelled", abandoned=self._runner.is_working))
+        # The caller may be outside any node, and LangGraph's stream writer needs a node's config.
+        outcome: Outcome[Any] = Outcome("cancelled", abandoned=self._runner.is_working)
+        self._context.copy().run(self._end, outcome)
         assert self.finished is not None
         return self.finished
 
     def _start(self) -> Steps[None]:
         # The user's context variables stay. Ours belong to the call that starts this task.
-        context = copy_context()
+        self._context = context = copy_context()
         context.run(CURRENT_CALL.set, None)
         context.run(METER.set, None)
         context.run(var_child_runnable_config.set, self.task.config)
