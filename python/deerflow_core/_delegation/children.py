@@ -16,7 +16,7 @@ from langchain_core.tools import BaseTool
 
 from deerflow_core._core.layer import Layer
 from deerflow_core._core.middleware import GuardMiddleware
-from deerflow_core._core.own_tool import OwnTool
+from deerflow_core._core.own_tool import TASK_TOOL, OwnTool
 from deerflow_core._core.run import CURRENT_TASK, Step
 from deerflow_core._core.setup import RunSetup
 from deerflow_core._core.stage import ActiveGuards, Middleware, StageFactory
@@ -32,7 +32,9 @@ from deerflow_core._errors import ConfigError
 from deerflow_core._fusion.dispatcher import Dispatcher, flattened, refuse_observers
 from deerflow_core._guards.budget.middleware import TokenBudgetMiddleware
 from deerflow_core._guards.permissions.stage import INHERITED
+from deerflow_core._host.binding import with_cache
 from deerflow_core._host.graph import Channels
+from deerflow_core._host.lean_nodes import make_lean
 from deerflow_core._host.tools import tool_name
 from deerflow_core._host.unspanned import Unspanned
 
@@ -134,6 +136,7 @@ class Children:
             # Each reply carries this name, and OpenAI refuses one with a space or a slash.
             name=re.sub(r"[\s<|\\/>]", "_", agent.name),
         )
+        make_lean(graph.nodes, inline_tool=TASK_TOOL)
         return Child(
             definition=agent,
             graph=graph,
@@ -151,10 +154,12 @@ class _LastTurn(AgentMiddleware[Any, Any, Any]):
 
     @Unspanned
     def wrap_model_call(self, request: Any, handler: Any) -> Any:
+        request = with_cache(request)
         return self._layer.wrap_model_call(request, handler) if _is_due() else handler(request)
 
     @Unspanned
     async def awrap_model_call(self, request: Any, handler: Any) -> Any:
+        request = with_cache(request)
         return await (
             self._layer.awrap_model_call(request, handler) if _is_due() else handler(request)
         )

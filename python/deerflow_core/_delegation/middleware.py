@@ -36,6 +36,7 @@ from deerflow_core._delegation.task_call import run_task
 from deerflow_core._delegation.tool import DelegationTool
 from deerflow_core._delegation.uncollected import UncollectedTasks
 from deerflow_core._errors import ConfigError
+from deerflow_core._host.lean_nodes import make_running_graph_lean
 from deerflow_core._host.tool_nodes import tools_by_name
 from deerflow_core._host.tools import tool_name
 from deerflow_core._host.tracing import policy_that_omits
@@ -146,6 +147,7 @@ class SubAgentMiddleware(GuardMiddleware):
     def _start(self, call: Call) -> list[Stage]:
         run = call.run
         run.reserved_prefixes = ("subagent_",)
+        make_running_graph_lean(call.config, inline_tool=TASK_TOOL)
         repairs = any(guard._role == "repair" for guard in run.part(ActiveGuards).by_kind.values())
         stages = [LeadStage(run, self), UncollectedTasks(run)]
         if self._has_background:

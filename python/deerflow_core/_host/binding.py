@@ -76,13 +76,43 @@ class _BriefBinding:
         return getattr(self._model.bind(**self.invoke.keywords), name)
 
 
+def _bind_briefly(bind: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """`bind(...)`, as a brief binding if all that it does is add arguments."""
+    binding = bind(*args, **options)
+    is_plain = (
+        _module_of(getattr(type(binding), "invoke", None)) == RunnableBinding.__module__
+        and type(binding).__module__.startswith("langchain_core.")
+        and isinstance(binding, RunnableBinding)
+        and not (binding.config or binding.config_factories)
+        # A model that overrides these may count on being given a config.
+        and _module_of(binding.bound.invoke) == BaseChatModel.__module__
+        and _module_of(binding.bound.ainvoke) == BaseChatModel.__module__
+    )
+    return _BriefBinding(binding.bound, **binding.kwargs) if is_plain else binding
+
+
 def _with_cache(model: Any) -> Any:
-    if not _is_known_client(model):
+    if _is_known_client(model):
+        return StandIn(model, bind_tools=partial(_bind_tools, model, partial(_BriefBinding, model)))
+    if type(model) is StandIn or not isinstance(model, BaseChatModel):
         return model
-    return StandIn(model, bind_tools=partial(_bind_tools, model, partial(_BriefBinding, model)))
+    return StandIn(
+        model,
+        bind=partial(_bind_briefly, model.bind),
+        bind_tools=partial(_bind_briefly, model.bind_tools),
+    )
 
 
 class CachingRequest(ModelRequest[Any]):
     """A request that is bound through the cache, whichever model and tools it ends up with."""
 
     model = field_with_stand_in("model", _with_cache, readers={"_get_bound_model"})
+
+
+def with_cache(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    """An equivalent request that is bound through the cache."""
+    if type(request) is not ModelRequest:
+        return request
+    made = object.__new__(CachingRequest)  # The constructor would take much of what is saved.
+    vars(made).update(vars(request))
+    return made
