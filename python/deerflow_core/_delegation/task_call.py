@@ -5,8 +5,10 @@ from typing import Any
 from deerflow_core._core import results
 from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.steps import Steps
-from deerflow_core._delegation import delegate, refusals, result, roster
+from deerflow_core._delegation import delegate, refusals, result, roster, snapshot
+from deerflow_core._delegation.acceptance.criteria import criteria_in, with_criteria
 from deerflow_core._delegation.background.board import Board
+from deerflow_core._delegation.deerflow_fields import with_evidence
 from deerflow_core._delegation.finished import Finished, deliver
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._host.threads import add_threads
@@ -24,7 +26,11 @@ def run_task(settings: Settings, call: ToolCall, arguments: dict[str, Any]) -> S
         call.is_refused, call.whole_content = True, message.content
         return message
 
-    agent, description = agents[arguments["subagent_type"]], arguments["description"]
+    agent = agents[arguments["subagent_type"]]
+    brief = arguments.get("prompt") or arguments["description"]
+    description = label if (label := arguments.get("description") or "").strip() else brief
+    criteria = criteria_in(arguments.get("acceptance_criteria")) or ()
+    past = (yield from snapshot.take(call)) if arguments.get("context_mode") == "snapshot" else None
     child = yield from roster.child(settings, call, agent)
     calls, slots = len(results.calls_of_turn(request)), settings.max_concurrent
     if calls > 1 and call.config.get("max_concurrency") is None:
@@ -36,11 +42,15 @@ def run_task(settings: Settings, call: ToolCall, arguments: dict[str, Any]) -> S
         child,
         call_id=call.id,
         description=description,
-        brief=settings.brief(agent.name, arguments.get("prompt") or description, request),
+        brief=with_criteria(settings.brief(agent.name, brief, request), criteria),
         state=request.state,
         stream_writer=getattr(request.runtime, "stream_writer", None),
+        past=past,
     )
-    finished = Finished.of(task, (yield from delegate.collect(task, call)), {})
+    collected = yield from delegate.collect(task, call)
+    finished = Finished.of(task, collected, {})
+    if settings.dialect == "deerflow":
+        finished = yield from with_evidence(finished, criteria, task, collected)
     call.notes += finished.notes
     if settings._has_background:
         yield from call.run.part(Board).remember(call, task, finished)
