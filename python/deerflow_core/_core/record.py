@@ -21,7 +21,7 @@ class RunRecord:
     def __init__(self, saved: Saved, new_id: str | None) -> None:
         run = saved.run
         # A small piece of JSON for each guard that must remember something between steps.
-        self.memory = _split(run.get("memory") or "{}")
+        self.memory = _split(run["memory"]) if run.get("memory") else {}
         if new_id is not None:
             earlier = usage.total([run["earlier"]] if "earlier" in run else ())
             run = {

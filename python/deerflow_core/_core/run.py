@@ -366,6 +366,8 @@ class Task:
     has_closed = False
     """Whether its last allowed turn has been made a closing turn."""
     _record: RunRecord | None = None
+    _read: tuple[Record, RunRecord] | None = None
+    """The saved run that `run_record` last read, and what it made of it."""
 
     def check(self, turns_taken: int | None = None) -> None:
         """Keeps a task that has ended from starting anything, or one with no turn left a turn."""
@@ -390,8 +392,13 @@ class Task:
     def run_record(self) -> RunRecord:
         if self.run is not None:
             return self.run.record
-        run = self.saved(RUN)
-        return self._record or RunRecord(Saved(run, {}, {}), None if "id" in run else self.info.id)
+        if self._record is not None:
+            return self._record
+        run, read = self.saved(RUN), self._read
+        if read is None or read[0] != run:
+            record = RunRecord(Saved(run, {}, {}), None if "id" in run else self.info.id)
+            self._read = read = run, record
+        return read[1]
 
     def forget_run(self) -> None:
         """Keeps only the run's record. The run refers back to this task, which is a cycle."""

@@ -82,19 +82,28 @@ class Once:
     """Runs some steps for the first caller, while any that come in parallel wait for it."""
 
     def __init__(self) -> None:
-        self._attempts: list[Future[None]] = []
+        self._lock = threading.Lock()
+        self._has_begun = False
+        # It is `None` once the steps have ended. Mostly nobody waits, and a future is slow to make.
+        self._waiting: list[Future[None]] | None = []
 
     def run(self, steps: Steps[None]) -> Steps[None]:
-        mine: Future[None] = Future()
-        self._attempts.append(mine)
-        if self._attempts[0] is not mine:
-            if not self._attempts[0].done():
-                yield wait_for(self._attempts[0])
+        with self._lock:
+            if self._waiting is None:
+                return
+            is_first, self._has_begun = not self._has_begun, True
+            if not is_first:
+                self._waiting.append(mine := Future[None]())
+        if not is_first:
+            yield wait_for(mine)
             return
         try:
             yield from steps
         finally:
-            mine.set_result(None)
+            with self._lock:
+                waiting, self._waiting = self._waiting, None
+            for future in waiting:
+                future.set_result(None)
 
 
 class PerStep(Generic[T]):

@@ -18,8 +18,9 @@ class _SameThread(Executor):
         """Takes what `get_executor_for_config` does."""
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        result = copy_context().run(function, *args, **kwargs)
         done: Future[Any] = Future()
-        done.set_result(copy_context().run(function, *args, **kwargs))
+        done.set_result(result)
         return done
 
 

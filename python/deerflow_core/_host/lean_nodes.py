@@ -7,9 +7,10 @@ node leaves these out while nobody listens. Its body, writes and route are still
 
 import asyncio
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import Context, copy_context
+from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -26,7 +27,7 @@ from deerflow_core._errors import StateError
 from deerflow_core._host.clones import is_written_in
 from deerflow_core._host.graph import pregel_loop
 from deerflow_core._host.inline_calls import with_inline_calls
-from deerflow_core._host.tool_runs import without_inspection
+from deerflow_core._host.tool_runs import run_without_inspection
 from deerflow_core._host.unspanned import FACTORY, without_spans
 
 
@@ -67,7 +68,7 @@ class _LeanSequence(RunnableSeq):
         vars(self).update(vars(sequence))
         body, *writers = sequence.steps
         self._body = None if _is_plain_writer(body) else _quiet(body)
-        self._writers = writers if self._body else sequence.steps
+        self._writers = list(map(_direct, writers if self._body else sequence.steps))
         if type(body) is ToolNode and type(self._body) is ToolNode:
             self.steps = [with_inline_calls(body, inline_tool), *writers]
             self._body = with_inline_calls(self._body, inline_tool)
@@ -90,7 +91,7 @@ class _LeanSequence(RunnableSeq):
 
     def _write(self, result: Any, config: Any) -> Any:
         for writer in self._writers:
-            result = writer.invoke(result, config)
+            result = writer(result, config)
         return result
 
 
@@ -126,6 +127,25 @@ def _for_body(config: Any) -> tuple[Any, Context]:
     return config, context
 
 
+def _direct(writer: Any) -> Callable[[Any, Any], Any]:
+    """The function inside a plain writer, with its arguments."""
+    arguments = dict(writer.kwargs)
+    reader = arguments.get("reader")
+    if isinstance(reader, partial) and reader.keywords.get("mapper") is None:
+        arguments["reader"] = partial(_read_fresh, reader.keywords["select"])
+    return partial(writer.func, **arguments)
+
+
+def _read_fresh(keys: list[str], config: Any) -> Any:
+    """The state with the node's writes. LangGraph would copy even the channels that are empty."""
+    read = config["configurable"]["__pregel_read"]
+    scratchpad, channels, managed, task = read.args
+    written = {key for key, _ in task.writes}
+    keys = [k for k in keys if k in written or k in managed or channels[k].is_available()]
+    channels = {key: channels[key] for key in keys if key not in managed}
+    return read.func(scratchpad, channels, managed, task, keys, True)
+
+
 def _quiet(body: Any) -> Any:
     """A copy of a node's body that opens no span around our hooks."""
     if type(body) not in (RunnableCallable, ToolNode):
@@ -136,4 +156,6 @@ def _quiet(body: Any) -> Any:
         vars(made)[name] = (
             MethodType(value.__func__, made) if is_own_method else without_spans(value)
         )
+    if type(made) is ToolNode:
+        run_without_inspection(made)
     return made

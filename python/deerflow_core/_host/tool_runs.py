@@ -6,18 +6,21 @@ evaluates the type hints of two functions. Most tools want neither, and that is 
 
 import inspect
 from contextlib import suppress
+from functools import partial
 from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.tools import StructuredTool
+from langgraph.prebuilt import ToolNode
 
 from deerflow_core._host.names import private
 from deerflow_core._host.stand_ins import field_with_stand_in
 from deerflow_core._host.subclasses import copy_as
 
 _METHODS = (StructuredTool._run, StructuredTool._arun)
+_EXECUTORS = {"_execute_tool_sync", "_execute_tool_async"}
 _SUPPLIED = frozenset({"callbacks", "config", "run_manager"})
 _TAKES_ONLY_ARGUMENTS: WeakKeyDictionary[FunctionType, bool] = WeakKeyDictionary()
 _SHOWN_FIELDS: WeakKeyDictionary[type, frozenset[str]] = WeakKeyDictionary()
@@ -82,9 +85,7 @@ def _plain(tool: Any) -> Any:
 
 
 class _PlainToolRequest(ToolCallRequest):
-    tool = field_with_stand_in(
-        "tool", _plain, readers={"_execute_tool_sync", "_execute_tool_async"}
-    )
+    tool = field_with_stand_in("tool", _plain, readers=_EXECUTORS)
 
 
 def without_inspection(request: ToolCallRequest) -> ToolCallRequest:
@@ -94,3 +95,14 @@ def without_inspection(request: ToolCallRequest) -> ToolCallRequest:
     made = object.__new__(_PlainToolRequest)  # The constructor would take much of what is saved.
     vars(made).update(vars(request))
     return made
+
+
+def run_without_inspection(node: ToolNode) -> None:
+    """Has `node` treat each request so, also if no middleware of ours sees its calls."""
+
+    def execute(method: Any, request: ToolCallRequest, *args: Any, **kwargs: Any) -> Any:
+        return method(without_inspection(request), *args, **kwargs)
+
+    for name in _EXECUTORS:
+        if method := getattr(node, name, None):
+            setattr(node, name, partial(execute, method))
