@@ -9,6 +9,7 @@ mod state;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod timer;
 
 pub use mailbox::Mailbox;
 pub use state::{End, State, Until};

@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::task::AbortHandle;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
+use super::timer::Timer;
 use super::{End, State, Until, lock};
 use crate::process::PerProcess;
 
@@ -145,7 +145,7 @@ type Watcher = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 struct Signals {
-    timer: Option<AbortHandle>,
+    timer: Option<Timer>,
     watchers: Vec<(Until, Watcher)>,
 }
 
@@ -179,11 +179,9 @@ impl Task {
         let now = *self.admitted.get_or_init(Instant::now);
         let timer = self.deadline.as_ref().map(|(timeout, timers)| {
             let (task, due) = (Arc::clone(self), now + LONGEST_TIMEOUT.min(*timeout));
-            let expire = async move {
-                sleep_until(due).await;
+            Timer::start(timers, due, move || {
                 task.end(End::TimedOut);
-            };
-            timers.spawn(expire).abort_handle()
+            })
         });
         self.announce(timer);
     }
@@ -211,12 +209,10 @@ impl Task {
     }
 
     /// Replaces the timer, and wakes those who wait for this task and no one else.
-    fn announce(&self, timer: Option<AbortHandle>) {
+    fn announce(&self, timer: Option<Timer>) {
         let state = self.state();
         let mut signals = lock(&self.signals);
-        if let Some(old) = std::mem::replace(&mut signals.timer, timer) {
-            old.abort();
-        }
+        signals.timer = timer;
         let due = |(until, _): &mut (Until, Watcher)| state.reached(*until);
         for (_, wake) in signals.watchers.extract_if(.., due) {
             wake();

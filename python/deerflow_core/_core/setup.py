@@ -49,7 +49,7 @@ class RunSetup(StageFactory):
         run, active = call.run, call.run.part(ActiveGuards)
         self.start_observers(run)
         active.middleware = self._middleware or active.middleware
-        active.start(self._guards, call)
+        active.meet(self._guards, call)
         delegates = any(guard._role == "delegate" for guard in active.by_kind.values())
         if isinstance(call, ModelCall) and not (delegates or self._opens_child or call.observes):
             _warn_of_host_agents(call)

@@ -127,7 +127,12 @@ class ActiveGuards(Part):
         self._stages: dict[int, list[tuple[str, Stage | _native.NativeStage]]] = {}
 
     def start(self, guards: Sequence[StageFactory], call: Call) -> _native.Stages:
-        """The stages of these guards. Each guard is started once, however many layers it is in."""
+        """The stages of these guards."""
+        self.meet(guards, call)
+        return _native.Stages([s for guard in guards for s in self._stages[id(guard)]], base=Stage)
+
+    def meet(self, guards: Sequence[StageFactory], call: Call) -> None:
+        """Starts each guard once, however many layers it is in."""
         with call.run.lock:
             for guard in guards:
                 first = self.by_kind.setdefault(guard._kind, guard) if guard._kind else guard
@@ -145,7 +150,6 @@ class ActiveGuards(Part):
                         else (guard._role, stage)
                         for stage in _started(guard, call)
                     ]
-        return _native.Stages([s for guard in guards for s in self._stages[id(guard)]], base=Stage)
 
 
 def _started(guard: StageFactory, call: Call) -> Sequence[Stage | _native.NativeStage]:

@@ -111,7 +111,7 @@ def _for_body(config: Any) -> tuple[Any, Context]:
     """The config and the context that LangGraph gives to the first part of a sequence."""
     given = config["callbacks"]
     given.add_tags(config.get("tags") or [])
-    given.add_metadata(config.get("metadata") or {})
+    given.add_metadata(config.get("metadata") or {}, inherit=False)
     config = {key: value for key, value in config.items() if key not in ("run_name", "run_id")}
     config["callbacks"] = type(given)(
         given.inheritable_handlers.copy(),
@@ -119,8 +119,8 @@ def _for_body(config: Any) -> tuple[Any, Context]:
         uuid7(),
         tags=[*given.inheritable_tags, "seq:step:1"],
         inheritable_tags=given.inheritable_tags.copy(),
-        metadata=given.inheritable_metadata.copy(),
-        inheritable_metadata=given.inheritable_metadata.copy(),
+        metadata=given.metadata.copy(),
+        inheritable_metadata=given.metadata.copy(),
     )
     context = copy_context()
     context.run(var_child_runnable_config.set, config)
