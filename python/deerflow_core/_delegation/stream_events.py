@@ -8,14 +8,18 @@ from langchain_core.runnables import RunnableConfig
 
 from deerflow_core._core.events import Event, TaskAdvanced, TaskEnded, TaskPaused, TaskStarted
 from deerflow_core._core.steps import Effect, Either
+from deerflow_core._host.callbacks import is_idle_writer
 
 
 class StreamObserver:
     def __init__(self, write: Callable[[Any], None] | None, config: RunnableConfig) -> None:
-        self._write = write
+        self._write = None if is_idle_writer(write) else write
         self._config = config
 
     def __call__(self, event: Event) -> Effect | None:
+        has_handlers = getattr(self._config.get("callbacks"), "handlers", None)
+        if self._write is None and not has_handlers:
+            return None
         fields: dict[str, Any]
         match event:
             case TaskStarted(task):
@@ -39,7 +43,7 @@ class StreamObserver:
             data |= {"usage": counts if counts["total_tokens"] else None}
         if self._write is not None:
             self._write(data)
-        if not getattr(self._config.get("callbacks"), "handlers", None):
+        if not has_handlers:
             return None
         return Either(
             lambda: dispatch_custom_event(name, data, config=self._config),

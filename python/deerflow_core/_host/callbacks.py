@@ -9,14 +9,22 @@ from importlib.util import find_spec
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager
+from langgraph.pregel import Pregel
 
+from deerflow_core._host.clones import is_written_in
 from deerflow_core._host.names import private
 
 _CALLBACKS = "langchain_core.callbacks.manager"
 _STREAMS = "langgraph.pregel._messages"
+_EMPTY = (lambda chunk: None).__code__.co_code
 
 # Takes one `(namespace, mode, (message, metadata))` for the `messages` stream.
 Put = Callable[[Any], None]
+
+
+def is_idle_writer(write: object) -> bool:
+    """Whether this is the empty function that LangGraph hands out if nobody streams `custom`."""
+    return is_written_in(write, Pregel.__module__) and write.__code__.co_code == _EMPTY
 
 
 def drop_unsent_events() -> None:
