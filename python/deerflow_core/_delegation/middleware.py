@@ -21,6 +21,7 @@ from deerflow_core._delegation.background import wording
 from deerflow_core._delegation.background.stage import BackgroundStage
 from deerflow_core._delegation.background.tools import background_tools
 from deerflow_core._delegation.children import Children
+from deerflow_core._delegation.fork.parent import ParentStage
 from deerflow_core._delegation.lead import LeadStage, RepairAfterCancelledTasks
 from deerflow_core._delegation.registry import SubAgentRegistry
 from deerflow_core._delegation.settings import Roster
@@ -152,6 +153,8 @@ class SubAgentMiddleware(GuardMiddleware):
         stages = [LeadStage(run, self), UncollectedTasks(run)]
         if self._has_background:
             stages.append(BackgroundStage(run))
+        if forks := {agent.name for agent in self.registry._definitions() if agent.is_fork}:
+            stages.append(ParentStage(run, forks))
         return stages if repairs else [*stages, RepairAfterCancelledTasks(run)]
 
     def _for_child(self, run: Run) -> None:
@@ -176,7 +179,7 @@ class SubAgentMiddleware(GuardMiddleware):
         self._warned_of: set[str] = set()
         self._offers: dict[Roster, tuple[BaseTool, str]] = {}
         self._lead_models: OrderedDict[str, Any] = OrderedDict()
-        task_tool, _ = self._offer(tuple((a.name, a.description) for a in self._available(())))
+        task_tool, _ = self._offer(tuple((a.name, a.listing) for a in self._available(())))
         self.tools = [task_tool, *(background_tools(self) if self._has_background else ())]
 
     def _available(self, usable: Iterable[Tool]) -> list[Definition]:

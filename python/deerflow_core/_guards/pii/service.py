@@ -29,6 +29,9 @@ class RedactionService(Redaction):
     def restore(self, text: str) -> str:
         return self._placeholders.vault.restore(text)[0]
 
+    def learn_prompt(self, content: Any) -> None:
+        self._conversation.redact_prompt(self._redactor, content)
+
     def preview(self, output: OpenOutput, describe: Callable[[str], str]) -> str:
         findings = self._findings(output)
         redacted, scratch = findings.redact(self._conversation)
