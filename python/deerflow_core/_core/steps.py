@@ -5,6 +5,7 @@ is thrown into the generator at the `yield`, so `try` works as it does around a 
 """
 
 import asyncio
+import itertools
 import threading
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
@@ -82,27 +83,23 @@ class Once:
     """Runs some steps for the first caller, while any that come in parallel wait for it."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._has_begun = False
-        # It is `None` once the steps have ended. Mostly nobody waits, and a future is slow to make.
-        self._waiting: list[Future[None]] | None = []
+        self._arrivals = itertools.count()
+        self._has_ended = False
+        self._waiting: list[Future[None]] = []
 
     def run(self, steps: Steps[None]) -> Steps[None]:
-        with self._lock:
-            if self._waiting is None:
-                return
-            is_first, self._has_begun = not self._has_begun, True
-            if not is_first:
-                self._waiting.append(mine := Future[None]())
-        if not is_first:
-            yield wait_for(mine)
+        if self._has_ended:
+            return
+        if next(self._arrivals):
+            self._waiting.append(mine := Future[None]())
+            if not self._has_ended:  # Otherwise the first caller may have missed this future.
+                yield wait_for(mine)
             return
         try:
             yield from steps
         finally:
-            with self._lock:
-                waiting, self._waiting = self._waiting, None
-            for future in waiting:
+            self._has_ended = True
+            for future in self._waiting.copy():
                 future.set_result(None)
 
 

@@ -148,7 +148,8 @@ class SubAgentMiddleware(GuardMiddleware):
     def _start(self, call: Call) -> list[Stage]:
         run = call.run
         run.reserved_prefixes = ("subagent_",)
-        make_running_graph_lean(call.config, inline_tool=TASK_TOOL)
+        if not call.observes:
+            make_running_graph_lean(call.config, inline_tool=TASK_TOOL)
         repairs = any(guard._role == "repair" for guard in run.part(ActiveGuards).by_kind.values())
         stages = [LeadStage(run, self), UncollectedTasks(run)]
         if self._has_background:
