@@ -151,7 +151,9 @@ def _function_of(writer: Any) -> Callable[..., Any]:
     read = inspect.signature(private("langgraph.pregel._algo", "local_read"))
     is_usual = how.get("fresh") and isinstance(how["select"], list) and how["mapper"] is None
     if is_usual and list(read.parameters) == _READ_PARAMETERS:
-        arguments["reader"] = partial(_read_fresh, how["select"])
+        # The routes of `create_agent` know nothing of our keys.
+        keys = [key for key in how["select"] if not key.startswith("deerflow_")]
+        arguments["reader"] = partial(_read_fresh, keys)
     return partial(writer.func, **arguments)
 
 
