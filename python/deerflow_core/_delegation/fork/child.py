@@ -11,6 +11,7 @@ from deerflow_core._core.run import BRIEF_ID, CURRENT_TASK, Run
 from deerflow_core._core.sent import SentRequest
 from deerflow_core._core.stage import Stage, StageFactory
 from deerflow_core._delegation.fork.history import inherited_part, is_as_sent
+from deerflow_core._delegation.nesting import may_delegate
 from deerflow_core._delegation.task import Delegation
 from deerflow_core._delegation.tool import DelegationTool
 from deerflow_core._host.content import noted
@@ -106,7 +107,9 @@ class _ForkStage(Stage):
         self._instructions = "\n\n".join(one for one in paragraphs if one not in text)
         call.system, call.tools = given, call.request.tools
         # The parent's turns are not this agent's, as the loop guard and a closing turn see them.
-        own = (at for at, one in enumerate(call.thread) if (one.id or "").startswith(BRIEF_ID))
+        # If the parent is a sub-agent too, its brief is among the inherited messages.
+        rest = enumerate(call.thread[(first := len(inherited_part(call.thread))) :], first)
+        own = (at for at, one in rest if (one.id or "").startswith(BRIEF_ID))
         if (start := next(own, None)) is not None:
             call.thread, self._brief_id = call.thread[start:], call.thread[start].id
         if self._parent_redacts and model_name(call.model) == self._origin.model_name:
@@ -137,5 +140,7 @@ class _ForkStage(Stage):
 
 
 def _may_use(call: ToolCall) -> bool:
-    """A fork's graph has only the tools that it may use. It never delegates."""
-    return call.request.tool is not None and not isinstance(call.request.tool, DelegationTool)
+    """A fork's graph has only the tools that it may use."""
+    if isinstance(call.request.tool, DelegationTool):
+        return may_delegate(call.run)
+    return call.request.tool is not None
