@@ -16,6 +16,13 @@ LEAD = "lead"
 RunStatus: TypeAlias = Literal["running", "completed", "failed", "cancelled"]
 
 
+class BatchItem(NamedTuple):
+    """The id of a batch, and a place among its items, from 0."""
+
+    batch_id: str
+    position: int
+
+
 class TaskInfo(NamedTuple):
     """Which task an event is about. `id` is ours, so it is unique whatever the provider does."""
 
@@ -27,6 +34,7 @@ class TaskInfo(NamedTuple):
     started_at: float
     parent_id: str | None = None
     """The task whose sub-agent started this one, or `None` if the lead did."""
+    item: BatchItem | None = None
 
 
 class RunProgressed(NamedTuple):

@@ -22,7 +22,7 @@ from deerflow_core._core.own_tool import OwnTool
 from deerflow_core._core.run import LayerState, Run, open_run
 from deerflow_core._core.side_calls import METER
 from deerflow_core._core.stage import ActiveGuards, Stage, StageFactory
-from deerflow_core._core.state import RUN, Record, Writes, saved
+from deerflow_core._core.state import PRIVATE, RUN, Record, Writes, saved
 from deerflow_core._core.steps import Blocking, Steps, adrive, drive
 from deerflow_core._core.thread_cache import ThreadCache
 from deerflow_core._core.tool_call import call_tool
@@ -220,6 +220,8 @@ def _recover(call: Call) -> Steps[None]:
         calls = yield from unfinished.of_abandoned_steps(call.config, last)
     elif run.resumed_at is not None and run.resumed_at == graph.current_checkpoint(call.config):
         calls = yield from unfinished.of_resumed_step(call.config)
+    if unfinished.OPEN_BATCHES in (private := saved(call.channels, PRIVATE)):
+        calls += yield from unfinished.of_abandoned_batches(call.config, private, run.record.id)
     if calls or unfinished.TASK_TABLE in run.saved.private:
         records = [run.saved.private, *(one.saved.private for one in calls)]
         calls += yield from unfinished.of_background_tasks(
@@ -237,6 +239,6 @@ def _count_as_earlier(run: Run, calls: Sequence[unfinished.UnfinishedCall]) -> N
         if not one.spent:  # A task's side calls are part of what it has spent.
             side_usage |= one.saved.run.get("side_usage", {})
     for key in side_usage.keys() - run.saved.run.get("side_usage", {}).keys():
-        run.record.earlier = run.record.earlier.plus(usage.total([side_usage[key]]))
+        run.record.add_earlier(usage.total([side_usage[key]]))
     for task_id in spent.keys() - {task["id"] for task in run.saved.run.get("tasks", ())}:
-        run.record.earlier = run.record.earlier.plus(spent[task_id])
+        run.record.add_earlier(spent[task_id])

@@ -365,8 +365,6 @@ class Task:
     """The receipts of the history that the sub-agent starts from, which it may cite."""
     may_delegate: bool = False
     """Whether the sub-agent may start tasks that belong to its parent's tree."""
-    is_counted: bool = True
-    """Whether it counts towards the limit on a run's tasks."""
     review: Review | None = None
     """Holds each tool call to the approval rules that the sub-agent's own graph lacks."""
     closed_receipts: list[str] = field(default_factory=list)

@@ -4,6 +4,7 @@ A call that finished has its writes pending beside the checkpoint, and a sub-age
 was killed has a checkpoint of its own. If the step is resumed, the run goes on from these. If the
 thread gets new input instead, LangGraph drops the step, but its spend and receipts still count.
 A sub-agent may have been in such a step itself, so the checkpoints are read to any depth.
+A batch has a log of its items in the place of a sub-agent's checkpoint.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,14 +15,25 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from deerflow_core._core import usage
 from deerflow_core._core.results import TASK_ID
-from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Saved, apply_writes
+from deerflow_core._core.state import (
+    RECEIPTS,
+    RUN,
+    SUMMARY_CHARS,
+    Record,
+    Saved,
+    Writes,
+    apply_writes,
+    checked,
+)
 from deerflow_core._core.steps import Either, Steps
-from deerflow_core._host import graph
+from deerflow_core._host import checkpointers, graph
 
 # The status in the record of a task that has not ended. Such a record is never saved.
 UNFINISHED = "unfinished"
 # The field of our private record that lists a lead's background tasks.
 TASK_TABLE = "task_table"
+# In a shared state, the field that has the run of each open batch, by the namespace of its log.
+OPEN_BATCHES = "open_batches"
 
 
 class UnfinishedCall(NamedTuple):
@@ -35,13 +47,13 @@ class UnfinishedCall(NamedTuple):
     compiled_task: tuple[str, str] | None = None
     """The agent's name and the task's id, if a compiled sub-agent's own guards saved this."""
     task_call_id: str | None = None
-    """The id of the `task` call, if a sub-agent saved this."""
+    """The id of the `task` call, if a sub-agent saved this, or that of the batch's call."""
     task: Record | None = None
     """The record of that sub-agent's task, with the status `UNFINISHED`."""
     other_tasks: Sequence[Record] = ()
     """The records of the tasks below that one, or else of those that the call has ended."""
     inner_calls: Sequence["UnfinishedCall"] = ()
-    """The sub-agent's own unfinished `task` calls."""
+    """The sub-agent's own unfinished `task` calls, or the batch's unfinished items."""
 
 
 def of_resumed_step(config: RunnableConfig) -> Steps[list[UnfinishedCall]]:
@@ -90,6 +102,17 @@ def of_background_tasks(
     return [call._replace(task_call_id=None) for call in calls]
 
 
+def of_abandoned_batches(
+    config: RunnableConfig, private: Record, run_id: str
+) -> Steps[list[UnfinishedCall]]:
+    """For a graph of the user's own, whose checkpoints do not show which calls were made."""
+    saver, batches = graph.checkpointer(config), private.get(OPEN_BATCHES, {})
+    logs = [
+        (log, graph.PendingWrites()) for log, run in batches.items() if run not in (None, run_id)
+    ]
+    return (yield from _read(config, saver, logs, is_abandoned=True)) if saver else []
+
+
 def _read(
     config: RunnableConfig,
     saver: BaseCheckpointSaver[Any],
@@ -106,11 +129,46 @@ def _read(
             continue
         where = {"configurable": {"thread_id": thread_id, "checkpoint_ns": namespace}}
         child = yield Either(saver.get_tuple, saver.aget_tuple, where)
+        if child and checkpointers.is_page(child):
+            calls += yield from _read_batch(config, saver, child, is_abandoned=is_abandoned)
+            continue
         task_id = child and child.metadata.get(TASK_ID)
         # A graph that one of a sub-agent's tools runs has that sub-agent's metadata.
         if isinstance(task_id, str) and task_id != config.get("metadata", {}).get(TASK_ID):
             calls.append((yield from _read_task(saver, child, task_id, is_abandoned=is_abandoned)))
     return calls
+
+
+def _read_batch(
+    config: RunnableConfig,
+    saver: BaseCheckpointSaver[Any],
+    log: CheckpointTuple,
+    *,
+    is_abandoned: bool,
+) -> Steps[list[UnfinishedCall]]:
+    """One call with all the items that had ended, and then one for each that had only begun."""
+    writes, begun, call_id = Writes(), dict[str, Record](), None
+    records = [checked("A batch's record", one) for one in checkpointers.records_of(log).values()]
+    for record in sorted(records, key=lambda record: (record["task"]["item"], "end" in record)):
+        task = begun[record["task"]["id"]] = record["task"]
+        call_id = task["tool_call_id"]
+        writes.add(record["values"])
+        if end := record.get("end"):
+            del begun[task["id"]]
+            writes.add(end["writes"])
+            writes.extend(RECEIPTS, "lines", end["receipts"] or ())
+    inner = []
+    for task in begun.values():
+        found = yield from _read(
+            config, saver, [(task["namespace"], [])], is_abandoned=is_abandoned
+        )
+        inner += [
+            one._replace(task=one.task | task, task_call_id=None) for one in found if one.task
+        ]
+    saved = apply_writes({}, writes.items())
+    ended = saved.run.get("tasks", ())
+    whole = UnfinishedCall(saved, _by_id(ended), is_abandoned, None, call_id, None, ended, inner)
+    return [whole, *inner]
 
 
 def _read_task(
@@ -132,6 +190,9 @@ def _read_task(
                 inner.append(call)
                 label = _description(values.get("messages"), call.task_call_id)
                 saved = _with_task(saved, call, call.task | {"parent_id": task_id, **label})
+            elif call.task_call_id:  # The items of a batch that have ended.
+                inner.append(call._replace(inner_calls=()))
+                saved = _with_task(saved, call)
     # The sub-agents of a compiled one belong to a tree of its own, and count as its usage.
     is_ours, agent = saved.run.get("id") == task_id, metadata.get("lc_agent_name", "")
     below = saved.run.get("tasks", ()) if is_ours else ()
@@ -156,13 +217,13 @@ def _read_task(
     return UnfinishedCall(saved, spent, is_abandoned, compiled, call_id, task, below, inner)
 
 
-def _with_task(saved: Saved, call: UnfinishedCall, task: Record) -> Saved:
+def _with_task(saved: Saved, call: UnfinishedCall, *task: Record) -> Saved:
     """A sub-agent's state, as if it had taken back the unfinished `task` of its own `call`."""
     private = {
         field: {**saved.private.get(field, {}), **call.saved.private.get(field, {})}
         for field in ("values", "outputs")
     }
-    tasks = [*saved.run.get("tasks", ()), task, *call.other_tasks]
+    tasks = [*saved.run.get("tasks", ()), *task, *call.other_tasks]
     return Saved(saved.run | {"tasks": tasks}, saved.receipts, saved.private | private)
 
 

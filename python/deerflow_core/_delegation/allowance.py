@@ -68,7 +68,7 @@ class Allowance(Part):
     def start_child(self, task: Task) -> None:
         tree = self._tree
         with tree.lock:
-            if task.is_counted and task.info.id not in tree.started:
+            if task.info.item is None and task.info.id not in tree.started:
                 tree.started.add(task.info.id)
                 if (left := tree.granted.pop(self._id, 0) - 1) > 0:
                     tree.granted[self._id] = left
@@ -101,4 +101,4 @@ class Allowance(Part):
         return entries
 
     def _count(self, records: Iterable[Record]) -> None:
-        self._tree.started.update(one["id"] for one in records if one.get("is_counted", True))
+        self._tree.started.update(one["id"] for one in records if "batch" not in one)

@@ -13,7 +13,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from deerflow_core._core.events import TaskEnded, TaskInfo, TaskPaused, TaskQueued
+from deerflow_core._core.events import BatchItem, TaskEnded, TaskInfo, TaskPaused, TaskQueued
 from deerflow_core._core.progress import report_failure
 from deerflow_core._core.run import BRIEF_ID, Step, TaskLimits, TaskResult
 from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Writes
@@ -27,7 +27,7 @@ from deerflow_core._delegation.runner import Runner
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import UNSET
 from deerflow_core._delegation.state import Changes, changes, child_input
-from deerflow_core._delegation.stream_events import StreamObserver
+from deerflow_core._delegation.stream_events import StreamObserver, event_id
 from deerflow_core._delegation.supervise import Outcome, RunStoppedError, Supervisor, SuspendedError
 from deerflow_core._delegation.task import Delegation, Past, Remains
 from deerflow_core._delegation.team import Team
@@ -63,12 +63,11 @@ def start(
     stream_writer: Any,
     past: Past | None = None,
     place: Place | None = None,
-    is_counted: bool = True,
+    item: BatchItem | None = None,
 ) -> Delegation:
     """Gives a task its input and its place in the queue. `state` is its parent's.
 
-    Without a `place`, it runs inside the call. If it is not counted, it takes nothing of
-    `max_per_run`.
+    Without a `place`, it runs inside the call. An `item` takes nothing of `max_per_run`.
     """
     run, agent, team = step.run, child.definition, step.run.part(Team)
     task_id, config, resumed, started_at = place or Place(
@@ -86,10 +85,10 @@ def start(
     above = run.task if isinstance(run.task, Delegation) else None
     # A sub-agent's own writer reaches only a caller who streams subgraphs.
     stream_writer = above.stream_writer if above else stream_writer
-    parent_id, parent_call_id = (above.info.id, above.info.tool_call_id) if above else (None, None)
+    parent_id, parent_call_id = (above.info.id, event_id(above.info)) if above else (None, None)
     name = model_name(child.model)
     task = Delegation(
-        info=TaskInfo(task_id, agent.name, call_id, description, name, started_at, parent_id),
+        info=TaskInfo(task_id, agent.name, call_id, description, name, started_at, parent_id, item),
         parent=run,
         limits=TaskLimits(
             max_turns=settings.max_turns if agent.max_turns is UNSET else agent.max_turns,
@@ -105,7 +104,6 @@ def start(
         permissions=agent.permissions and agent.permissions._policy,
         earlier_receipts=past.receipts,
         may_delegate=child.may_delegate,
-        is_counted=is_counted,
         model=child.model,
         namespace=step.step_id,
         stream_writer=stream_writer,
@@ -176,8 +174,6 @@ def absorb(result: TaskResult, ended: TaskEnded, step: Step, admitted_at: float)
     record = task_record(ended, step, min(own.started_at, admitted_at), own.guards)
     if result.execution:
         record["execution"] = result.execution
-    if not task.is_counted:
-        record["is_counted"] = False
     records = [record, *descendants.records(task)]
     if isinstance(above := step.run.task, Delegation):
         record["calls"] = task.calls()
@@ -273,11 +269,13 @@ def _naming(task: Delegation, asked: Interrupt) -> Interrupt:
     match asked.value.get("subagent"):
         case {"name": _, "task_id": _, "tool_call_id": _} if task.may_delegate or task.is_compiled:
             return asked  # A task below this one asks.
-    asker = {
+    asker: Record = {
         "name": task.info.agent,
         "task_id": task.info.id,
         "tool_call_id": task.info.tool_call_id,
     }
+    if task.info.item:
+        asker["item"] = task.info.item.position
     return dataclasses.replace(asked, value={**asked.value, "subagent": asker})
 
 
@@ -300,6 +298,8 @@ def task_record(end: TaskEnded, step: Step, started_at: float, guards: Record) -
     }
     if info.parent_id is not None:
         record["parent_id"] = info.parent_id
+    if info.item:
+        record["batch"], record["item"] = info.item
     # A report on `invoke`'s result has no vault, so it could not hide a value that has no cue.
     redacted = redaction.redact_for_log(info.description)[:SUMMARY_CHARS]
     if redacted != record["description"]:

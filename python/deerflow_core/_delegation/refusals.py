@@ -26,7 +26,7 @@ COUNTED_TOOLS = frozenset({TASK_TOOL, START_TASK, UPDATE_TASK})
 
 class Refusal(NamedTuple):
     text: str
-    limit: Literal["per_run", "per_reply"] | None = None
+    limit: Literal["per_run", "per_reply", "per_batch"] | None = None
     """The limit that the call met, or `None` if it was refused for another reason."""
 
 
@@ -54,10 +54,10 @@ def of_agent(
 ) -> Refusal | None:
     """Why this call cannot start a task of that agent, if it cannot."""
     agent = agents[name]
-    return _past_limit(settings, call, agents) or _is_busy(call, agent) or _may_write(call, agent)
+    return _past_limit(settings, call, agents) or _is_busy(call, agent) or may_write(call, agent)
 
 
-def _may_write(call: ToolCall, agent: Definition) -> Refusal | None:
+def may_write(call: ToolCall, agent: Definition) -> Refusal | None:
     """No policy reaches a graph on a server, so a read-only agent cannot start one."""
     if isinstance(agent.runnable, RemoteGraph) and any(
         policy.config.read_only for policy in call.run.part(InForce).policies

@@ -28,7 +28,10 @@ class UncollectedTasks(Stage):
 
     def after_tool(self, call: ToolCall) -> None:
         paused = self._paused.pop(call.id, None)
-        if paused is None or paused.task is None or not call.is_refused:
+        if paused is None or not call.is_refused:
+            return
+        if paused.task is None:
+            self._close_batch(call, paused)
             return
         task_id, parent_id = paused.task["id"], call.run.task.info.id if call.run.task else None
         agent, description = (str(call.args.get(key)) for key in ("subagent_type", "description"))
@@ -39,6 +42,15 @@ class UncollectedTasks(Stage):
         record = task_record(ended, call, started_at, paused.saved.run.get("guards", {}))
         below = descendants.closed(paused.other_tasks, call.run, started_at)
         call.writes.extend(RUN, "tasks", [record, *below])
+        call.notes.append(_PARTLY_DONE)
+
+    def _close_batch(self, call: ToolCall, batch: UnfinishedCall) -> None:
+        records = list(batch.other_tasks)
+        for item in batch.inner_calls:
+            assert item.task is not None
+            own = [item.task, *item.other_tasks]
+            records += descendants.closed(own, call.run, item.task["started_at"], _REFUSED)
+        call.writes.extend(RUN, "tasks", records)
         call.notes.append(_PARTLY_DONE)
 
     def tool_failed(self, call: ToolCall) -> None:

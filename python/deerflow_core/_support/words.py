@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
 from typing import Literal
 
 from deerflow_core._support.terminal import printable
@@ -9,6 +10,15 @@ from deerflow_core._support.terminal import printable
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def ranges(numbers: Sequence[int], most: int) -> str:
+    """Rising numbers, as in `3, 7-9 and 12 more`. At most `most` ranges are named."""
+    runs = groupby(enumerate(numbers), lambda entry: entry[1] - entry[0])
+    shown = [[number for _, number in run] for _, run in islice(runs, most)]
+    named = ", ".join(f"{one[0]}-{one[-1]}" if len(one) > 1 else str(one[0]) for one in shown)
+    more = len(numbers) - sum(map(len, shown))
+    return named + f" and {more:,} more" * bool(more)
 
 
 def size(count: float) -> str:

@@ -35,6 +35,7 @@ class TaskReport:
         execution: The sub-agent's answer checked against its receipts, if it has any.
         namespace: The `checkpoint_ns` under which a checkpointer has the task's whole history.
         parent_id: The task that started this one, or `None` if the lead did.
+        batch: For an item of a batch, the batch's id. `item` is then its index, from 0.
     """
 
     id: str
@@ -51,6 +52,8 @@ class TaskReport:
     execution: dict[str, Any] | None = None
     namespace: str | None = None
     parent_id: str | None = None
+    batch: str | None = None
+    item: int | None = None
 
     @property
     def total_tokens(self) -> int:

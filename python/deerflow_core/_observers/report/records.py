@@ -94,6 +94,8 @@ class SavedTask(_Saved):
     execution: SavedExecution | None = None
     namespace: str | None = None
     parent_id: str | None = None
+    batch: str | None = None
+    item: Count | None = None
     redacted_description: str | None = None
     guards: NestedCounts = {}
 
