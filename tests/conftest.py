@@ -4,6 +4,8 @@ import pytest
 
 from teams import Gate
 
+pytest.register_assert_rewrite("server_cases")
+
 
 class Driver:
     """Runs a graph through its sync or its async API, so that one test covers both."""

@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import shutil
-import socket
 import sys
 import threading
 from contextlib import closing
@@ -28,7 +27,7 @@ from deerflow_core import (
 from deerflow_core.testing import ScriptedModel, tool_call
 from fake_openai import Completions
 from fake_provider import HANG, Reply, call
-from services import PATIENCE, eventually, process
+from services import PATIENCE, dev_server, eventually, process
 
 EMAIL = "maria.keller@fastmail.com"
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -79,24 +78,10 @@ def server(tmp_path_factory):
     (home / "archiver.py").write_text(ARCHIVER.format(tests=str(Path(__file__).parents[1])))
     config["graphs"]["archiver"] = "./archiver.py:graph"
     (home / "langgraph.json").write_text(json.dumps(config))
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "langgraph_cli", "dev", "--no-browser", "--no-reload"]
-    command += ["--host=127.0.0.1", f"--port={port}", "--n-jobs-per-worker=4"]
-    command += ["--server-log-level=INFO"]
     with (
         closing(Completions()) as provider,
-        process(command, home, OPENAI_BASE_URL=f"{provider.url}/v1", OPENAI_API_KEY="none") as dev,
+        dev_server(home, OPENAI_BASE_URL=f"{provider.url}/v1", OPENAI_API_KEY="none") as url,
     ):
-
-        def address():
-            log = (home / "log").read_text()
-            assert dev.poll() is None, log
-            # If the port was taken meanwhile, it has chosen another.
-            return re.search(r"Uvicorn running on (http://127.0.0.1:\d+)", log)
-
-        url = eventually(address, "the server")[1]
         yield SimpleNamespace(url=url, provider=provider, home=home)
 
 

@@ -14,6 +14,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from deerflow_core._core import usage
+from deerflow_core._core.events import BRIEF_ID
 from deerflow_core._core.results import TASK_ID
 from deerflow_core._core.state import (
     RECEIPTS,
@@ -86,14 +87,15 @@ def of_abandoned_steps(config: RunnableConfig, run: Record) -> Steps[list[Unfini
 def of_background_tasks(
     config: RunnableConfig, records: Iterable[Record], lead: str, run_id: str
 ) -> Steps[list[UnfinishedCall]]:
-    """What the tasks that are open in these private records had saved, the latest record winning.
+    """What the open local tasks in these private records had saved, the latest record winning.
 
     Those of any run but `run_id` have been abandoned.
     """
     table = {key: one for record in records for key, one in record.get(TASK_TABLE, {}).items()}
     saver, calls = graph.checkpointer(config), list[UnfinishedCall]()
     for entry in table.values():
-        if saver is not None and entry["status"] == "running" and entry["lead"] == lead:
+        is_local = entry["lead"] == lead and "server" not in entry
+        if saver is not None and entry["status"] == "running" and is_local:
             is_abandoned = entry["run_id"] != run_id
             calls += yield from _read(
                 config, saver, [(entry["namespace"], [])], is_abandoned=is_abandoned
@@ -243,6 +245,8 @@ def _spent(saved: Saved, values: dict[str, Any]) -> usage.TokenUsage:
     if saved.run:
         return usage.tree_total(saved.run)
     spent, messages = usage.TokenUsage(), values.get("messages")
-    for message in messages if isinstance(messages, list) else ():
+    for message in reversed(messages) if isinstance(messages, list) else ():
+        if str(getattr(message, "id", "")).startswith(BRIEF_ID):
+            break  # The replies before a follow-up or a fork's brief have been counted.
         spent = spent.plus(usage.reported(message, None) or usage.TokenUsage())
     return spent

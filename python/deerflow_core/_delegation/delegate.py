@@ -13,9 +13,16 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from deerflow_core._core.events import BatchItem, TaskEnded, TaskInfo, TaskPaused, TaskQueued
+from deerflow_core._core.events import (
+    BRIEF_ID,
+    BatchItem,
+    TaskEnded,
+    TaskInfo,
+    TaskPaused,
+    TaskQueued,
+)
 from deerflow_core._core.progress import report_failure
-from deerflow_core._core.run import BRIEF_ID, Step, TaskLimits, TaskResult
+from deerflow_core._core.run import Step, TaskLimits, TaskResult
 from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Writes
 from deerflow_core._core.steps import Steps
 from deerflow_core._delegation import descendants, replay, result
@@ -25,7 +32,7 @@ from deerflow_core._delegation.children import Child
 from deerflow_core._delegation.fork import starting as fork
 from deerflow_core._delegation.runner import Runner
 from deerflow_core._delegation.settings import Settings
-from deerflow_core._delegation.specs import UNSET
+from deerflow_core._delegation.specs import UNSET, Definition
 from deerflow_core._delegation.state import Changes, changes, child_input
 from deerflow_core._delegation.stream_events import StreamObserver, event_id
 from deerflow_core._delegation.supervise import Outcome, RunStoppedError, Supervisor, SuspendedError
@@ -77,11 +84,10 @@ def start(
     origin = None
     if agent.is_fork:
         origin, brief, past = fork.begin(agent, child.inherited, step, brief, past)
-    message = HumanMessage(run.redaction.redact(brief), id=f"{BRIEF_ID}{task_id}")
+    message = HumanMessage(run.redaction.redact(brief), id=brief_id(task_id))
     given = child_input(state, step.channels, agent.runnable)
     past = past or Past()
     given["messages"] = [*past.messages, message]
-    seconds = settings.timeout_seconds if agent.timeout_seconds is UNSET else agent.timeout_seconds
     above = run.task if isinstance(run.task, Delegation) else None
     # A sub-agent's own writer reaches only a caller who streams subgraphs.
     stream_writer = above.stream_writer if above else stream_writer
@@ -90,12 +96,7 @@ def start(
     task = Delegation(
         info=TaskInfo(task_id, agent.name, call_id, description, name, started_at, parent_id, item),
         parent=run,
-        limits=TaskLimits(
-            max_turns=settings.max_turns if agent.max_turns is UNSET else agent.max_turns,
-            timeout_seconds=seconds,
-            tokens=(agent.token_limit, agent.input_limit, agent.output_limit),
-            warn_at=agent.warn_at,
-        ),
+        limits=limits_of(settings, agent),
         is_compiled=agent.runnable is not None,
         is_guarded=child.is_guarded,
         had_tools=child.has_tools,
@@ -123,11 +124,25 @@ def start(
         part.start_child(task)
     with run.lock:
         team.supervisor = team.supervisor or Supervisor(settings.max_concurrent)
-    task.ticket = (above.ticket if above else team.supervisor).submit(seconds)
+    task.ticket = (above.ticket if above else team.supervisor).submit(task.limits.timeout_seconds)
     task.emit(TaskQueued(task.info))
     if above:
         above.children[task_id] = task
     return task
+
+
+def limits_of(settings: Settings, agent: Definition) -> TaskLimits:
+    seconds = settings.timeout_seconds if agent.timeout_seconds is UNSET else agent.timeout_seconds
+    return TaskLimits(
+        max_turns=settings.max_turns if agent.max_turns is UNSET else agent.max_turns,
+        timeout_seconds=seconds,
+        tokens=(agent.token_limit, agent.input_limit, agent.output_limit),
+        warn_at=agent.warn_at,
+    )
+
+
+def brief_id(task_id: str) -> str:
+    return f"{BRIEF_ID}{task_id}"
 
 
 def collect(task: Delegation, step: Step) -> Steps[Collected]:
@@ -145,10 +160,14 @@ def collect(task: Delegation, step: Step) -> Steps[Collected]:
     return hand_back(task, end, step)
 
 
-def finish(task: Delegation, end: result.Ending) -> Steps[None]:
-    """Ends the task and those below it at once. A caller that can wait runs the returned steps."""
+def finish(task: Delegation, end: result.Ending, seconds: float | None = None) -> Steps[None]:
+    """Ends the task and those below it at once. A caller that can wait runs the returned steps.
+
+    `seconds` is how long it took, if it did not run under its ticket.
+    """
     _cancel_children(task)
-    return task.end(_ended(task, end))
+    event = _ended(task, end)
+    return task.end(event if seconds is None else event._replace(duration=seconds))
 
 
 def hand_back(task: Delegation, end: result.Ending, step: Step) -> Collected:

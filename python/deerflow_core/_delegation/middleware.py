@@ -18,6 +18,7 @@ from deerflow_core._core.run import Run
 from deerflow_core._core.stage import ActiveGuards, Stage
 from deerflow_core._delegation import prompts
 from deerflow_core._delegation.background import wording
+from deerflow_core._delegation.background.server.tasks import is_on_server
 from deerflow_core._delegation.background.stage import BackgroundStage
 from deerflow_core._delegation.background.tools import background_tools
 from deerflow_core._delegation.batch.stage import BatchStage
@@ -128,7 +129,13 @@ class SubAgentMiddleware(GuardMiddleware):
         self.timeout_seconds = timeout_seconds
         self.max_turns = max_turns
         self.merge_usage = dialect == "deerflow" if merge_usage is None else merge_usage
-        self._has_background = bool(background)
+        on_servers = [a.name for a in subagents._definitions() if is_on_server(a)]
+        if on_servers and background is False:
+            raise ConfigError(
+                f"sub-agent {on_servers[0]!r} has a graph_id, which needs the background tools. "
+                "Leave out background=False, or pass a RemoteGraph as its `runnable`."
+            )
+        self._has_background = bool(background or on_servers)
         self._pause_grace_seconds = pause_grace_seconds
         self._has_batches = batch
         self._max_batch_items = max_batch_items
@@ -137,7 +144,7 @@ class SubAgentMiddleware(GuardMiddleware):
         self._child_tools: Sequence[Tool] | None = define(defaults).tools
         self._guidance = system_prompt
         if system_prompt is prompts.GUIDANCE and self._has_background:
-            self._guidance = system_prompt + wording.GUIDANCE
+            self._guidance = system_prompt + wording.guidance(on_servers)
         if system_prompt is prompts.GUIDANCE and batch:
             self._guidance = f"{self._guidance}{BATCH_GUIDANCE}"
         self._description = task_description or prompts.TASK_DESCRIPTION
@@ -158,7 +165,7 @@ class SubAgentMiddleware(GuardMiddleware):
         repairs = any(guard._role == "repair" for guard in run.part(ActiveGuards).by_kind.values())
         stages = [LeadStage(run, self), UncollectedTasks(run)]
         if self._has_background:
-            stages.append(BackgroundStage(run))
+            stages.append(BackgroundStage(run, self))
         if self._has_batches:
             stages.append(BatchStage(run))
         if forks := {agent.name for agent in self.registry._definitions() if agent.is_fork}:

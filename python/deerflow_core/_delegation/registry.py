@@ -10,6 +10,7 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
+from langgraph.pregel.remote import RemoteGraph
 
 from deerflow_core._delegation import config_file
 from deerflow_core._delegation.agent_files.folders import agent_folders, read_folder, skills_beside
@@ -251,6 +252,8 @@ class SubAgentRegistry:
             for key, target in (("model", "model"), ("skills", "skill_names")):
                 if fields.get(target):
                     raise ConfigError(f"{self._locate(name, key)}: cannot be set for a runnable")
+        if fields.get("permissions") and isinstance(source.runnable, RemoteGraph):
+            raise ConfigError(f"{self._locate(name, 'permissions')}: cannot reach a server")
         agent = replace(source, **fields)
         if isinstance(agent.model, str) and agent.model not in self._models:
             self._model_entry(agent.model)

@@ -8,6 +8,7 @@ from deerflow_core._core.steps import Steps
 from deerflow_core._delegation import delegate, refusals, result, roster, snapshot
 from deerflow_core._delegation.acceptance.criteria import criteria_in, with_criteria
 from deerflow_core._delegation.background.board import Board
+from deerflow_core._delegation.background.server.tasks import ServerTasks, is_on_server
 from deerflow_core._delegation.deerflow_fields import with_evidence
 from deerflow_core._delegation.finished import Finished, deliver
 from deerflow_core._delegation.settings import Settings
@@ -56,5 +57,7 @@ def run_task(settings: Settings, call: ToolCall, arguments: dict[str, Any]) -> S
     call.notes += finished.notes
     if settings._has_background:
         yield from call.run.part(Board).remember(call, task, finished)
+        if is_on_server(agent):
+            call.run.part(ServerTasks).remember(call, task, finished)
         call.notes.append(f"[task_id: {task.info.id}]")
     return deliver(call, [finished], finished.message)
