@@ -10,10 +10,10 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::task::AbortHandle;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::slots::Slots;
+use super::timer::Timer;
 use super::{End, State, Until, lock};
 use crate::process::PerProcess;
 
@@ -143,7 +143,7 @@ type Watcher = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 struct Signals {
-    timer: Option<AbortHandle>,
+    timer: Option<Timer>,
     watchers: Vec<(Until, Watcher)>,
 }
 
@@ -194,11 +194,10 @@ impl Task {
             let now = *self.admitted.get_or_init(Instant::now);
             if let Some((timeout, timers)) = &self.deadline {
                 let (task, due) = (Arc::clone(self), now + LONGEST_TIMEOUT.min(*timeout));
-                let expire = async move {
-                    sleep_until(due).await;
+                let expire = move || {
                     task.end(End::TimedOut);
                 };
-                lock(&self.signals).timer = Some(timers.spawn(expire).abort_handle());
+                lock(&self.signals).timer = Some(Timer::start(timers, due, expire));
             }
         }
         self.phase.store(phase as u8, Ordering::Release);
@@ -221,9 +220,7 @@ impl Task {
         // Before the state shows, so that whoever sees the end also sees the count without it.
         live().fetch_sub(1, Ordering::Relaxed);
         self.ended.get_or_init(|| (end, Instant::now()));
-        if let Some(timer) = lock(&self.signals).timer.take() {
-            timer.abort();
-        }
+        lock(&self.signals).timer = None;
         self.announce();
     }
 

@@ -5,6 +5,7 @@ is thrown into the generator at the `yield`, so `try` works as it does around a 
 """
 
 import asyncio
+import itertools
 import threading
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
@@ -82,19 +83,24 @@ class Once:
     """Runs some steps for the first caller, while any that come in parallel wait for it."""
 
     def __init__(self) -> None:
-        self._attempts: list[Future[None]] = []
+        self._arrivals = itertools.count()
+        self._has_ended = False
+        self._waiting: list[Future[None]] = []
 
     def run(self, steps: Steps[None]) -> Steps[None]:
-        mine: Future[None] = Future()
-        self._attempts.append(mine)
-        if self._attempts[0] is not mine:
-            if not self._attempts[0].done():
-                yield wait_for(self._attempts[0])
+        if self._has_ended:
+            return
+        if next(self._arrivals):
+            self._waiting.append(mine := Future[None]())
+            if not self._has_ended:  # Otherwise the first caller may have missed this future.
+                yield wait_for(mine)
             return
         try:
             yield from steps
         finally:
-            mine.set_result(None)
+            self._has_ended = True
+            for future in self._waiting.copy():
+                future.set_result(None)
 
 
 class PerStep(Generic[T]):

@@ -15,6 +15,7 @@ from deerflow_core._core.events import (
     TaskStarted,
 )
 from deerflow_core._core.steps import Effect, Either
+from deerflow_core._host.callbacks import is_idle_writer
 
 
 class StreamObserver:
@@ -27,10 +28,12 @@ class StreamObserver:
         parent_call_id: str | None = None,
     ) -> None:
         self._parent = {} if parent_call_id is None else {"parent_task_id": parent_call_id}
-        self._write = write
+        self._write = None if is_idle_writer(write) else write
         self._config = config
 
     def __call__(self, event: Event) -> Effect | None:
+        if self._write is None and not _has_handlers(self._config):
+            return None
         fields: dict[str, Any]
         match event:
             case TaskStarted(task):
@@ -67,9 +70,13 @@ def send_event(
     """Writes to the `custom` stream. The effect tells the callback handlers, if there are any."""
     if write is not None:
         write(data)
-    if not getattr(config.get("callbacks"), "handlers", None):
+    if not _has_handlers(config):
         return None
     return Either(
         lambda: dispatch_custom_event(data["type"], data, config=config),
         lambda: adispatch_custom_event(data["type"], data, config=config),
     )
+
+
+def _has_handlers(config: RunnableConfig) -> bool:
+    return bool(getattr(config.get("callbacks"), "handlers", None))
