@@ -3,16 +3,18 @@
 import json
 import re
 from collections import Counter
+from itertools import chain, groupby
 
 from langchain_core.messages import ToolMessage
 
 from deerflow_core import RunReport
 from stress.crews import BRIEF, WRITTEN
-from stress.plans import POOR_LIMIT, TIMED, Move, Work
+from stress.plans import POOR_LIMIT, Move, Work
 from stress.world import ADDRESS, KEY
 from support import assert_paired
 
 FINAL = {"completed", "failed", "timed_out", "cancelled"}
+STARTING = ("start_async_task", "update_async_task")
 SHOWN_AS_FINAL = {"success", "error", "timeout", "cancelled"}
 
 
@@ -76,9 +78,12 @@ def _possible(work):
 
 def _the_lead_was_told_each_outcome_once(user, state, tasks):
     untold, results = set(), [m for m in state["messages"] if isinstance(m, ToolMessage)]
-    for message in results:
+    # The calls of one reply run together, so a wait may show a task that a later call has started.
+    turns = groupby(state["messages"], lambda message: isinstance(message, ToolMessage))
+    turns = (sorted(turn, key=lambda m: m.name not in STARTING) for is_result, turn in turns if is_result)
+    for message in chain.from_iterable(turns):
         named = set(re.findall(r"(?:task_id|subagent task): ([\w-]+)", message.text))
-        if message.name in ("start_async_task", "update_async_task"):
+        if message.name in STARTING:
             untold |= named
         elif message.name == "cancel_async_task":
             untold -= named | {one["task_id"] for one in _shown(message)}
@@ -114,7 +119,7 @@ def _usage_is_what_the_model_billed(user, report, tasks):
         assert 0 <= lost <= user.cancelled + was_stopped, (name, billed, tasks.get(name), usage)
         missing = sum(billed) - (usage.total_tokens if usage else 0)
         assert lost * min(billed, default=0) <= missing <= lost * max(billed, default=0)
-    assert report.thread_tokens == report.total_tokens
+    assert report.thread_tokens == report.total_tokens, (report.thread_tokens, report.usage, report.lead_usage)
     assert report.total_tokens == sum(usage.total_tokens for usage in spent.values())
     assert report.total_tokens <= user.limit, (report.total_tokens, user.limit)
 
@@ -162,6 +167,8 @@ def _the_journal_agrees(user, report, runs, was_killed):
     assert sum(one.total_tokens for one in runs) <= billed_in_all(user)
     if was_killed:  # That loses the rows which had not been committed.
         return
-    assert rows == records, (rows.items() ^ records.items(), report.tasks)
+    # A task that was stopped before its first checkpoint, and never taken up again, has only a row.
+    assert {rows.pop(one)[0] for one in rows.keys() - records.keys()} <= {"cancelled"}, run.tasks
+    assert rows == records, rows.items() ^ records.items()
     # It also hears of replies that came too late for the graph's state.
     assert report.total_tokens <= run.total_tokens, (report.usage, run)

@@ -5,8 +5,11 @@ A moment is a count of the entries in a user's books, which the model and the to
 
 import asyncio
 import json
+import os
 import random
 import re
+import signal
+import sys
 import threading
 import time
 import uuid
@@ -15,11 +18,13 @@ from collections.abc import Callable
 from contextlib import aclosing, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from deerflow_core import SubAgentMiddleware
+from deerflow_core import Harness, SubAgentMiddleware
 from deerflow_core.testing import tool_call
+from stand_in_server import StandIn
 from stress.plans import MAX_DEPTH, POOR_LIMIT, TIMED, Move, Planner, Work
 from stress.world import PLACEHOLDER, Actor, User, World, resumption
 
@@ -48,6 +53,8 @@ class Crew(User):
     moves_on: bool = False
     has_moved_on: bool = False
     stop: Callable[[], object] = lambda: None
+    # If it is set, it takes the place of `stop`.
+    kill: Callable[[], object] | None = None
     entries: int = 0
     # A file that keeps the books for another process.
     books: object = None
@@ -67,7 +74,7 @@ class Crew(User):
             if self.books is not None:
                 print(json.dumps(entry), file=self.books, flush=True)
             if self.entries in self.stops:
-                self.stop()
+                (self.kill or self.stop)()
 
     def enter(self, kind, by, turn=None, tokens=None):
         self.entries += 1
@@ -76,11 +83,15 @@ class Crew(User):
         elif kind == "billed":
             self.billed[by].append(tokens)
             self.replies[by, turn] += 1
+        elif kind == "outage":
+            self.outages.discard(turn)
+        elif kind == "moved on":
+            self.has_moved_on = True
 
 
-def random_crew(number, seed, **options):
-    chance, is_poor = random.Random(f"{seed} {number} faults"), number % 8 == 7
-    plan = Planner(f"{seed} {number}", is_poor=is_poor, **options).lead()
+def random_crew(number, seed, *, has_server=False):
+    chance, is_poor = random.Random(f"{seed} {number} faults"), number % 8 == 7 and not has_server
+    plan = Planner(f"{seed} {number}", is_poor=is_poor, has_server=has_server).lead()
     size = sum(3 * len(work.turns) + 2 for work in plan.tree())
     return Crew(
         number,
@@ -88,7 +99,7 @@ def random_crew(number, seed, **options):
         plan=plan,
         stops=tuple(chance.sample(range(2, size + 2), chance.choice((0, 0, 1, 2, 3)))),
         outages={chance.randint(1, len(plan.turns))} if chance.random() < 0.2 else set(),
-        moves_on=chance.random() < 0.2,
+        moves_on=chance.random() < 0.2 and not has_server,
         **{"limit": POOR_LIMIT} if is_poor else {},
     )
 
@@ -110,9 +121,26 @@ class SlowActor(Actor):
 class CrewWorld(World):
     actor = SlowActor
 
+    def __init__(self, folder, *, has_server=False, **options):
+        self.server = None
+        if has_server:
+            graph = create_agent(SlowActor(world=self), self._tools(), middleware=[Harness()])
+            self.server = StandIn(worker=graph)
+        super().__init__(folder, **options)
+
+    def close(self):
+        if self.server:
+            self.server.close()
+
+    def options(self, user):
+        # Otherwise a kill may also lose steps that had ended.
+        return super().options(user) | ({"durability": "sync"} if user.kill else {})
+
     def delegation(self):
         specs = [{"name": "worker"}, {"name": "fork", "mode": "fork"}]
         specs += [{"name": name, "timeout_seconds": seconds} for name, seconds in TIMED.items()]
+        if self.server:
+            specs.append({"name": "remote", "graph_id": "worker", "url": self.server.url})
         return SubAgentMiddleware(
             subagents=[spec | {"description": "Works"} for spec in specs],
             max_concurrent=SLOTS,
@@ -141,6 +169,24 @@ class CrewWorld(World):
                     user.cancelled += 1
                     break
 
+    def invoke_until_ctrl_c(self, user, given):
+        """The signal is sent only while the invocation lasts, and once."""
+
+        def press():
+            user.stop = lambda: None
+            user.cancelled += 1
+            os.kill(os.getpid(), signal.SIGINT)
+
+        before = user.cancelled
+        with suppress(KeyboardInterrupt):
+            try:
+                user.stop = press
+                user.events += self.agent.stream(given, user.config, **self.options(user))
+            finally:
+                user.stop = lambda: None
+                while user.cancelled > before and not isinstance(sys.exception(), KeyboardInterrupt):
+                    time.sleep(0.001)  # The signal is on its way.
+
     async def aserve(self, user):
         async def listen(given):
             stream = self.agent.astream(given, user.config, **self.options(user))
@@ -166,8 +212,9 @@ class CrewWorld(World):
     def _next_input(self, user, state):
         if not state.values.get("messages"):
             return user.question
-        if user.moves_on and not user.has_moved_on:
-            user.has_moved_on = True
+        asked = [message for message in state.values["messages"] if message.type == "human"]
+        if user.moves_on and len(asked) == 1:
+            user.note("moved on", "lead")
             return {"messages": [("user", f"User {user.number} afterwards: {user.address}")]}
         return resumption(user, state)
 
@@ -186,7 +233,7 @@ class CrewWorld(World):
     def thinking(self, messages):
         user, work, turn, _ = self._place(messages)
         # A thread that has been abandoned holds no slot.
-        if not (work.is_at_risk or work is user.plan or user.cancelled):
+        if not (work.is_at_risk or work.agent == "remote" or work is user.plan or user.cancelled):
             user.thinking.add(work.name)
             if len(user.thinking) > SLOTS and not user.has_moved_on:
                 self.faults.append(f"user {user.number} had {user.thinking} at work together")
@@ -205,7 +252,7 @@ class CrewWorld(World):
         if steps == ["fail"]:
             raise ConnectionError("the provider is down")
         if work is user.plan and turn in user.outages:
-            user.outages.remove(turn)
+            user.note("outage", work.name, turn)
             raise OutageError
         calls = [
             self._call(user, f"{user.number} {work.name} {turn}x{at}", step, mine, messages)
@@ -239,6 +286,8 @@ class CrewWorld(World):
                 call = tool_call(f"{kind}_async_task", task_id=about(target))
             case Move("wait"):
                 call = tool_call("wait_async_tasks", until="any")
+            case Move("wait for all"):
+                call = tool_call("wait_async_tasks")
             case Move("list"):
                 call = tool_call("list_async_tasks")
             case _:

@@ -5,6 +5,7 @@ import random
 from dataclasses import dataclass, field
 
 TIMED = {"hasty": 0.02, "brisk": 0.15, "steady": 0.4}
+UNTIMED = ["worker", "worker", "fork"]
 MAX_DEPTH = 3
 POOR_LIMIT = 60_000
 
@@ -44,11 +45,11 @@ class Move:
 
 
 class Planner:
-    def __init__(self, seed, *, is_poor=False, agents=("worker", "worker", "fork")):
+    def __init__(self, seed, *, is_poor=False, has_server=False):
         self._chance = random.Random(seed)
         self._names = map("w{}".format, itertools.count())
         self._is_poor = is_poor
-        self._agents = agents
+        self._has_server = has_server
 
     def lead(self):
         chance, lead, latest = self._chance, Work("lead"), {}
@@ -56,6 +57,8 @@ class Planner:
             # A task is known from the reply after its start, and takes one message a reply.
             known = chance.sample(list(latest), len(latest))
             lead.turns.append([self._move(known, latest) for _ in range(chance.randint(1, 3))])
+        # An answer does not wait for a task on a server.
+        lead.turns += [[Move("wait for all")]] * self._has_server
         return lead
 
     def _move(self, known, latest):
@@ -65,7 +68,8 @@ class Planner:
         kinds += ["update", "update", "cancel", "cancel", "check", "wait", "list"] * bool(known)
         match kind := chance.choice(kinds):
             case "start" | "task":
-                work = self._work(self._agent(), 1)
+                is_remote = kind == "start" and self._has_server and chance.random() < 0.7
+                work = self._work("remote" if is_remote else self._agent(), 1)
                 latest[work] = work
                 return work if kind == "task" else Move(kind, [work])
             case "batch":
@@ -83,12 +87,14 @@ class Planner:
         return Move(kind, [latest[target]] * (kind == "update"), target)
 
     def _agent(self):
-        return self._chance.choice(list(TIMED) if self._chance.random() < 0.15 else self._agents)
+        return self._chance.choice(list(TIMED) if self._chance.random() < 0.15 else UNTIMED)
 
     def _work(self, agent, depth):
         chance, work = self._chance, Work(next(self._names), agent)
         for _ in range(chance.randint(0, 2)):
-            if depth < MAX_DEPTH and chance.random() < 0.3:
+            if agent == "remote":
+                work.turns.append([chance.choice(["lookup", "dawdle"])])
+            elif depth < MAX_DEPTH and chance.random() < 0.3:
                 turn = [self._work(self._agent(), depth + 1) for _ in range(chance.randint(1, 2))]
                 work.turns.append(turn + ["lookup"] * chance.randint(0, 1))
             else:

@@ -11,14 +11,17 @@ import sys
 import threading
 import time
 from collections import Counter
+from contextlib import closing
+from pathlib import Path
 
 from langchain_core.messages import HumanMessage
 
+from stress.crews import CrewWorld, random_crew
 from stress.engines import Engines, repeat
 from stress.rig import PATIENCE, SEED, isolated, reap, sized, wait_for
 from stress.world import Job, User, World, random_user
 
-EXITS = sized(8, 200)
+EXITS = sized(10, 200)
 
 
 def release_during_exit(world):
@@ -51,6 +54,26 @@ def from_inside_a_sync_stream(world, engines, chance):
     for _ in itertools.islice(stream, chance.randint(1, 8)):
         pass
     stream.close()
+
+
+def from_inside_a_stream_with_every_kind_of_task(world, engines, chance):
+    world = CrewWorld(Path(world.outputs).parent)
+    release_during_exit(world)
+    user = random_crew(0, chance.random())
+    user.outages.clear()
+    with closing(world.agent.stream(*world.admit(user), **world.options(user))) as stream:
+        for _ in itertools.islice(stream, chance.randint(1, 12)):
+            pass
+
+
+def from_a_loop_with_every_kind_of_task(world, engines, chance):
+    world = CrewWorld(Path(world.outputs).parent)
+
+    async def main():
+        runs = [asyncio.create_task(world.aserve(random_crew(n, chance.random()))) for n in (1, 2)]
+        await asyncio.wait(runs, timeout=chance.uniform(0.05, 0.3))
+
+    asyncio.run(main())
 
 
 def from_a_loop_with_runs_pending(world, engines, chance):
@@ -115,6 +138,8 @@ MOMENTS = [
     after_a_sync_run_with_abandoned_children,
     as_a_sync_runs_children_finish,
     from_inside_a_sync_stream,
+    from_inside_a_stream_with_every_kind_of_task,
+    from_a_loop_with_every_kind_of_task,
     from_a_loop_with_runs_pending,
     beside_a_daemon_threads_loop,
     beside_native_calls,

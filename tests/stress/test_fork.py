@@ -12,6 +12,8 @@ from langchain.agents.middleware import AgentMiddleware
 
 from deerflow_core import RunJournal
 from stress.audit import audit
+from stress.crew_audit import audit_crew
+from stress.crews import CrewWorld, random_crew
 from stress.engines import Engines, repeat
 from stress.rig import PATIENCE, SEED, isolated, reap, sized
 from stress.world import Job, User, World
@@ -28,6 +30,13 @@ def use_everything(world, engines, expected, number):
         (User(number + 1, JOBS), lambda user: asyncio.run(world.aserve(user))),
     ):
         audit(world, user, serve(user))
+
+
+def delegate_in_every_way(world, number):
+    first, second = (random_crew(number + offset, SEED) for offset in (0, 1))
+    states = world.serve(first), asyncio.run(world.aserve(second))
+    for user, state in zip((first, second), states, strict=True):
+        audit_crew(world, user, state)
 
 
 def while_a_child_is_compiled():
@@ -65,14 +74,22 @@ def forks(folder, count):
         worlds[0] = world = World(folder)
         world.serve(User(next(numbers), [[Job("works"), Job("reads")]]))
 
+    def lead():
+        crews.serve(random_crew(next(numbers), SEED))
+
+    crews = CrewWorld(folder)
+    crews.released.set()
+    lead()
     works = itertools.cycle(engines.works())
-    threads = [repeat(work, stop) for work in (serve, lambda: next(works)())]
+    threads = [repeat(work, stop) for work in (serve, lead, lambda: next(works)())]
     codes = []
     for number in range(count):
         time.sleep(chance.uniform(0, 0.1))
         if (child := os.fork()) == 0:
             try:
                 use_everything(worlds[0], engines, expected, 10**6 + 2 * number)
+                crews.released.clear()
+                delegate_in_every_way(crews, 2 * 10**6 + 2 * number)
             except BaseException:
                 traceback.print_exc()
                 os._exit(1)

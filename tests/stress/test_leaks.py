@@ -10,7 +10,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from deerflow_core._native import live_tasks
-from stress.rig import isolated, sized, wait_for
+from stress.crews import CrewWorld, random_crew
+from stress.rig import SEED, isolated, sized, wait_for
 from stress.world import Job, User, World
 
 RUNS = sized(100, 10_000)
@@ -26,6 +27,7 @@ TROUBLE = [
     {"waves": [[Job("spends")]], "limit": 5000},
 ]
 OF_A_RUN = {"Scope", "Tree", "Task", "Frame", "ToolFrame", "Runner", "Outcome"}
+OF_A_RUN |= {"Run", "Delegation", "Job", "Jobs", "Board", "Window", "Finished"}
 MESSAGES = {"HumanMessage", "AIMessage", "ToolMessage"}
 
 
@@ -119,3 +121,29 @@ def test_memory_threads_descriptors_and_tasks_are_flat(tmp_path):
     # The loop guard's automata grow, ever more slowly, as they meet new ids. They have a bound.
     assert after["heap"] - before["heap"] < sized(1_000_000, 2_000_000)
     assert after["resident"] - before["resident"] < 16_000_000
+
+
+def after_crews(folder, count):
+    world = CrewWorld(folder, cache_bytes=100_000)
+    world.released.set()
+
+    def serve(numbers):
+        for number in numbers:
+            world.serve(random_crew(number, SEED))
+            runner.run(world.aserve(random_crew(number + count, SEED)))
+        # An asyncio task that has been cancelled needs a few turns of the loop to end.
+        loop = runner.get_loop()
+        wait_for(lambda: not runner.run(asyncio.sleep(0.01)) and not asyncio.all_tasks(loop))
+        return census(world) | {"asyncio": len(asyncio.all_tasks(loop))}
+
+    with asyncio.Runner() as runner:
+        runner.get_loop().set_default_executor(pool := ThreadPoolExecutor(1, "default"))
+        pool.submit(int)
+        return serve(range(2)), serve(range(2, count))
+
+
+def test_no_kind_of_task_leaves_anything_behind(tmp_path):
+    before, after = isolated(after_crews, tmp_path, sized(8, 200))
+    print(f"before: {before}\nafter: {after}")
+    assert (after["left"], after["tasks"], after["asyncio"]) == ({}, 0, 0)
+    assert (after["threads"], after["descriptors"]) == (before["threads"], before["descriptors"])

@@ -238,7 +238,9 @@ def _count_as_earlier(run: Run, calls: Sequence[unfinished.UnfinishedCall]) -> N
         spent = one.spent | spent  # The latest attempt at a task comes first.
         if not one.spent:  # A task's side calls are part of what it has spent.
             side_usage |= one.saved.run.get("side_usage", {})
-    for key in side_usage.keys() - run.saved.run.get("side_usage", {}).keys():
+    # A model step that is resumed has taken in the calls of its earlier attempts.
+    counted = run.saved.run.get("side_usage", {}) | run.record.unsaved_side_usage
+    for key in side_usage.keys() - counted.keys():
         run.record.add_earlier(usage.total([side_usage[key]]))
     for task_id in spent.keys() - {task["id"] for task in run.saved.run.get("tasks", ())}:
         run.record.add_earlier(spent[task_id])

@@ -25,7 +25,7 @@ from deerflow_core._core.progress import report_failure
 from deerflow_core._core.run import Step, TaskLimits, TaskResult
 from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Writes
 from deerflow_core._core.steps import Steps
-from deerflow_core._delegation import descendants, replay, result
+from deerflow_core._delegation import descendants, late_usage, replay, result
 from deerflow_core._delegation.allowance import Allowance
 from deerflow_core._delegation.approvals import hand_down_approvals
 from deerflow_core._delegation.children import Child
@@ -193,7 +193,9 @@ def absorb(result: TaskResult, ended: TaskEnded, step: Step, admitted_at: float)
     record = task_record(ended, step, min(own.started_at, admitted_at), own.guards)
     if result.execution:
         record["execution"] = result.execution
-    records = [record, *descendants.records(task)]
+    if ended.status in ("cancelled", "timed_out"):
+        late_usage.watch(task, ended.usage)
+    records = [descendants.with_earlier_usage(task, record), *descendants.records(task)]
     if isinstance(above := step.run.task, Delegation):
         record["calls"] = task.calls()
         above.children[task.info.id] = Remains(records, result.receipts or ())

@@ -12,18 +12,19 @@ from deerflow_core._core.run import Part, Run, Task, notify
 from deerflow_core._core.state import RUN, Record
 from deerflow_core._core.unfinished import UNFINISHED, UnfinishedCall
 from deerflow_core._delegation.result import PARENT_ENDED
+from deerflow_core._delegation.stream_events import StreamObserver, event_id
 from deerflow_core._delegation.task import Delegation, Remains
 
 
 class _Recovered(Part):
-    """For each task that is resumed, the records of the tasks that were below it."""
+    """For each task that is resumed, what it had saved."""
 
     def __init__(self, run: Run) -> None:
-        self.records: dict[str, Iterable[Record]] = {}
+        self.calls: dict[str, UnfinishedCall] = {}
 
     def recover(self, call: UnfinishedCall) -> None:
         if call.task and not call.is_abandoned:
-            self.records[call.task["id"]] = call.other_tasks
+            self.calls[call.task["id"]] = call
 
 
 def receipts(task: Task) -> list[str]:
@@ -37,13 +38,31 @@ def records(task: Task) -> list[Record]:
         return []
     found = {one["id"]: one for one in task.saved(RUN).get("tasks", ())}
     found |= {one["id"]: one for child in _ended_children(task) for one in child.records}
-    for earlier in task.parent.part(_Recovered).records.get(task.info.id, ()):
-        latest = found.setdefault(earlier["id"], earlier)
-        if latest["usage"]["calls"] < earlier["usage"]["calls"]:
-            # It was cancelled before it had loaded its checkpoint.
-            found[earlier["id"]] = latest | {"usage": earlier["usage"], "guards": earlier["guards"]}
+    if recovered := task.parent.part(_Recovered).calls.get(task.info.id):
+        for earlier in recovered.other_tasks:
+            found[earlier["id"]] = _at_least(found.get(earlier["id"], earlier), earlier)
     task.calls_below = [call for one in found.values() for call in _calls(one)]
+    # A task that has not been taken up again since the run resumed has nobody else to tell its end.
+    event_ids = {key: one["tool_call_id"] for key, one in found.items()}
+    for one in found.values():
+        if one["status"] == UNFINISHED:
+            above = event_ids.get(one["parent_id"], event_id(task.info))
+            StreamObserver(task.stream_writer, {}, above)(_cancelled(one, PARENT_ENDED))
     return closed(found.values(), task.parent, task.info.started_at)
+
+
+def with_earlier_usage(task: Task, record: Record) -> Record:
+    """The task's own record, with no less usage than it had before it was resumed."""
+    is_resumed = isinstance(task, Delegation) and task.resumed
+    recovered = task.parent.part(_Recovered).calls.get(task.info.id) if is_resumed else None
+    return _at_least(record, recovered.task) if recovered and recovered.task else record
+
+
+def _at_least(latest: Record, earlier: Record) -> Record:
+    """A task may be stopped before it has loaded its checkpoint."""
+    if latest["usage"]["calls"] >= earlier["usage"]["calls"]:
+        return latest
+    return latest | {"usage": earlier["usage"], "guards": earlier["guards"]}
 
 
 def closed(
@@ -58,9 +77,7 @@ def closed(
             record |= {"status": "cancelled", "error": error}
             record["started_at"] = record["started_at"] or started_at
             record["description"] = run.redaction.redact_for_log(record["description"])
-            spent = usage.total([record["usage"]])
-            ended = TaskEnded(_info(record), spent, 0.0, "cancelled", error=error)
-            notify(run.observers, ended)
+            notify(run.observers, _cancelled(record, error))
         saved.append(record)
     return saved
 
@@ -85,6 +102,10 @@ def _calls(task: Record) -> list[Record]:
     if usage.total(calls) == spent:
         return list(calls)
     return [ModelUsed(task["id"], spent, _info(task)).as_record()]
+
+
+def _cancelled(task: Record, error: str) -> TaskEnded:
+    return TaskEnded(_info(task), usage.total([task["usage"]]), 0.0, "cancelled", error=error)
 
 
 def _info(task: Record) -> TaskInfo:

@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
+from langgraph.pregel import Pregel
 from langgraph.types import Interrupt
 
 from deerflow_core._core.calls import CURRENT_CALL
@@ -28,7 +29,7 @@ from deerflow_core._delegation.runner import Runner
 from deerflow_core._delegation.supervise import Outcome, RunStoppedError, SuspendedError
 from deerflow_core._delegation.task import Delegation
 from deerflow_core._host import graph
-from deerflow_core._host.detached import answers_in, detached_config, open_questions
+from deerflow_core._host.detached import answers_in, detached_config, open_questions, state_address
 from deerflow_core._host.fence import Fence, FencedSaver
 
 logger = logging.getLogger("deerflow_core")
@@ -179,6 +180,18 @@ class _WatchedRunner(Runner):
         super().__init__(task)
         self._changed = changed
 
+    def load_state(self) -> Steps[None]:
+        """A resumed task may be stopped before it has a slot, and must not lose its work then."""
+        child, task = self._child, self._task
+        if not isinstance(child, Pregel) or child.checkpointer is not None:
+            return
+        saved = yield Either(child.get_state, child.aget_state, state_address(task.config))
+        keys = child.output_channels if task.is_compiled else saved.values
+        if isinstance(saved.values, Mapping) and saved.values.get("messages"):
+            task.state = {key: value for key, value in saved.values.items() if key in keys}
+            if self._callback:
+                self._callback.read(self._own_messages(task.state["messages"]))
+
     def _follow(self, *, asynchronous: bool) -> Steps[Any]:
         self.is_working = True
         try:
@@ -219,6 +232,8 @@ class Jobs:
         self._live[job := Job(self, task, channels, keep)] = None
         try:
             task.holds_answer = yield from self._is_answered(task.config)
+            if task.resumed and self.saver is not None:
+                yield from job._runner.load_state()
             if self.is_stopped:
                 raise RunStoppedError
             yield from job._start()
@@ -232,8 +247,7 @@ class Jobs:
         """Whether the config has the answer to a question in its task's last checkpoint."""
         if self.saver is None or not (answers := answers_in(config)):
             return False
-        where = {key: config["configurable"][key] for key in ("thread_id", "checkpoint_ns")}
-        saved = yield Either(self.saver.get_tuple, self.saver.aget_tuple, {"configurable": where})
+        saved = yield Either(self.saver.get_tuple, self.saver.aget_tuple, state_address(config))
         return not open_questions(saved).isdisjoint(answers)
 
     def leave(self, job: Job) -> None:

@@ -165,21 +165,24 @@ class Runner:
         if raw is None or self._task.ticket.ended:
             return
         self._task.state = state
-        messages = [
-            m if isinstance(m, BaseMessage) else as_message(m)
-            for m in (raw if isinstance(raw, list | tuple) else [raw])
-        ]
-        # A remote thread may hold earlier tasks.
-        brief = self._task.brief.id
-        start = next((i for i, message in enumerate(messages) if message.id == brief), None)
-        start = len(inherited_part(messages)) if start is None else start
+        messages = self._own_messages(raw)
         if self._callback and read:
-            self._callback.read(messages[start:])
-        yield from self._announce(messages[start:], quietly=quietly)
+            self._callback.read(messages)
+        yield from self._announce(messages, quietly=quietly)
         # No callback precedes a remote model call, so the caps fall on a reply that asks for more.
         is_remote = isinstance(self._child, PregelProtocol) and not isinstance(self._child, Pregel)
         if self._callback and is_remote and messages and getattr(messages[-1], "tool_calls", None):
             self._callback.check_next(messages[-1])
+
+    def _own_messages(self, raw: Any) -> list[BaseMessage]:
+        """Those from the brief on. A remote thread may hold earlier tasks."""
+        messages = [
+            m if isinstance(m, BaseMessage) else as_message(m)
+            for m in (raw if isinstance(raw, list | tuple) else [raw])
+        ]
+        brief = self._task.brief.id
+        start = next((i for i, message in enumerate(messages) if message.id == brief), None)
+        return messages[len(inherited_part(messages)) if start is None else start :]
 
     def _announce(self, messages: Sequence[BaseMessage], *, quietly: bool) -> Steps[None]:
         """Tells the observers of each reply and tool result once."""

@@ -79,6 +79,12 @@ def answers_in(config: RunnableConfig) -> Mapping[str, Any]:
     return answers
 
 
+def state_address(config: RunnableConfig) -> RunnableConfig:
+    """The config with which `get_state` reads a graph that runs under this detached config."""
+    keys = ("thread_id", "checkpoint_ns", "__pregel_checkpointer")
+    return {"configurable": {key: config["configurable"][key] for key in keys}}
+
+
 def open_questions(saved: CheckpointTuple | None) -> set[str]:
     """The ids of the interrupts with which a checkpoint's step has paused."""
     writes = (saved and saved.pending_writes) or ()

@@ -246,9 +246,24 @@ class _Call:
         start = {"description": description, "brief": brief}
         return self._tracker(entry).start(self._settings, self._call, entry, start, past)
 
+    def _is_left_to_an_update(self, entry: Entry) -> bool:
+        """Whether another call of this reply sends the task a message, and so saves its entry.
+
+        LangGraph applies a step's writes in the order of the calls, and not in that of time.
+        """
+        if entry.is_told or self._call.name not in (own_tool.WAIT_FOR_TASKS, own_tool.CHECK_TASK):
+            return False
+        calls = results.calls_of_turn(self._call.request)
+        names = (one["args"].get("task_id") for one in calls if one["name"] == own_tool.UPDATE_TASK)
+        updated = (self._table.find(name.strip()) for name in names if isinstance(name, str))
+        is_first = entry.tool_call_id not in (one["id"] for one in calls)
+        return is_first and any(one and one.id == entry.id for one in updated)
+
     def _tell(self, entry: Entry) -> Steps[dict[str, Any]]:
         """Describes a task. The first call to do so after its end collects it."""
         tasks = self._tracker(entry)
+        if self._is_left_to_an_update(entry):
+            return wording.described(entry, "running", None)
         end = yield from tasks.end(self._settings, self._call, entry)
         finished = end.finished if end else None
         status = FINAL[finished.status] if finished else tasks.status(entry)

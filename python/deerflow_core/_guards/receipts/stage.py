@@ -132,7 +132,7 @@ class ReceiptStage(Stage):
         if task.is_guarded:
             lines = [*lines, *task.closed_receipts, *result.receipts_below]
             # A task that ends soon after it has resumed may not have taken all its calls up again.
-            if task.may_delegate and (earlier := self._resumed_tasks.pop(task.info.id, None)):
+            if earlier := self._resumed_tasks.pop(task.info.id, None):
                 lines += self._lines_of(earlier)
             lines = list(dict.fromkeys(lines))
         elif lines := archive.lines_of_run(task.saved(RUN), task.saved(RECEIPTS)):

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
 from deerflow_core._observers.journal.database import Transaction
@@ -89,8 +89,20 @@ def select_runs(
         sent, received, total = map(sum, zip((0, 0, 0), *spent.values(), strict=True))
         lead = spent.get(None, (0, 0, 0))[2]
         tokens = (sent, received, total, lead, total - lead)
-        runs.append(_record(JournalRun, *head, *tokens, tuple(tasks[head[0]])))
+        runs.append(_record(JournalRun, *head, *tokens, _ended_with_parents(tasks[head[0]])))
     return runs
+
+
+def _ended_with_parents(tasks: list[JournalTask]) -> tuple[JournalTask, ...]:
+    """A task that is cancelled after a resume knows of none below it that had saved nothing."""
+    ended, shown = set[str](), []
+    for task in tasks:  # Each has started after its parent.
+        is_open = task.status in ("running", "paused")
+        is_left = is_open and task.parent_id in ended
+        shown.append(replace(task, status="cancelled") if is_left else task)
+        if is_left or not is_open:
+            ended.add(task.id)
+    return tuple(shown)
 
 
 def _record(kind: type[RecordT], *values: Any) -> RecordT:
