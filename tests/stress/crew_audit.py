@@ -20,6 +20,14 @@ SHOWN_AS_FINAL = {"success", "error", "timeout", "cancelled"}
 
 def audit_crew(world, user, state, *, was_killed=False):
     """Checks a thread whose last run has ended, and returns that run's report."""
+    try:
+        return _audit(world, user, state, was_killed)
+    except AssertionError as error:
+        error.add_note(f"User {user.number} was stopped {user.cancelled} times: {user.plan}")
+        raise
+
+
+def _audit(world, user, state, was_killed):
     report = RunReport.from_state(state, key=KEY)
     runs = world.journal.runs(thread_id=str(user.number))
     assert not world.faults, world.faults
@@ -66,9 +74,10 @@ def _each_task_ended_once(user, report, tasks):
             if isinstance(child, Work) and child.name in tasks:
                 assert tasks[child.name].parent_id == (task and task.id), (work, child)
     ends = Counter(e["task_id"] for e in user.events if e["type"].removeprefix("task_") in FINAL)
-    if not user.cancelled:  # A cancelled listener misses events.
-        ids = [t.tool_call_id + (f":{t.item}" if t.batch else "") for t in report.tasks]
-        assert ends == Counter(ids), (ends - Counter(ids), Counter(ids) - ends)
+    ids = Counter(t.tool_call_id + (f":{t.item}" if t.batch else "") for t in report.tasks)
+    # A stream that has been closed, or has raised, misses events.
+    assert not ends - ids or user.cancelled, ends - ids
+    assert not ids - ends or user.cancelled or user.has_failed, ids - ends
 
 
 def _possible(work):

@@ -49,6 +49,7 @@ class Crew(User):
     # The run is stopped at these counts of entries, and the lead's model fails at these turns.
     stops: tuple[int, ...] = ()
     outages: set[int] = field(default_factory=set)
+    has_failed: bool = False
     # Whether the first unfinished run gets new input, and whether that has happened.
     moves_on: bool = False
     has_moved_on: bool = False
@@ -85,6 +86,7 @@ class Crew(User):
             self.replies[by, turn] += 1
         elif kind == "outage":
             self.outages.discard(turn)
+            self.has_failed = True
         elif kind == "moved on":
             self.has_moved_on = True
 

@@ -12,6 +12,7 @@ from langchain.agents.middleware.types import (
 )
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from deerflow_core._core import handing_back, progress, results, side_calls, unfinished, usage
@@ -19,7 +20,7 @@ from deerflow_core._core.calls import CURRENT_CALL, SETUP_ONLY, Call, ModelCall,
 from deerflow_core._core.loaded_archive import LoadedArchive, load_archive
 from deerflow_core._core.model_call import call_model
 from deerflow_core._core.own_tool import OwnTool
-from deerflow_core._core.run import LayerState, Run, open_run
+from deerflow_core._core.run import LayerState, Run, StopTask, open_run
 from deerflow_core._core.side_calls import METER
 from deerflow_core._core.stage import ActiveGuards, Stage, StageFactory
 from deerflow_core._core.state import PRIVATE, RUN, Record, Writes, saved
@@ -135,6 +136,9 @@ class Layer:
                 side_calls.keep_beside_checkpoint(run, call.config)
             retries.check_pause(error)
             progress.report_failure(run, error)
+            if isinstance(error, StopTask) and not call.outer and run.task and run.task.ticket.ended:
+                # LangGraph would save any other error, on a pool that may be closing, and log that.
+                raise GraphBubbleUp from error
             raise
         finally:
             call.guard_error = None  # Its traceback refers to this call.

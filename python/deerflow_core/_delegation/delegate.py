@@ -35,7 +35,13 @@ from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import UNSET, Definition
 from deerflow_core._delegation.state import Changes, changes, child_input
 from deerflow_core._delegation.stream_events import StreamObserver, event_id
-from deerflow_core._delegation.supervise import Outcome, RunStoppedError, Supervisor, SuspendedError
+from deerflow_core._delegation.supervise import (
+    Outcome,
+    RunStoppedError,
+    Supervisor,
+    SuspendedError,
+    Ticket,
+)
 from deerflow_core._delegation.task import Delegation, Past, Remains
 from deerflow_core._delegation.team import Team
 from deerflow_core._guards.budget.spending import Spending
@@ -124,11 +130,19 @@ def start(
         part.start_child(task)
     with run.lock:
         team.supervisor = team.supervisor or Supervisor(settings.max_concurrent)
-    task.ticket = (above.ticket if above else team.supervisor).submit(task.limits.timeout_seconds)
-    task.emit(TaskQueued(task.info))
-    if above:
+    if above is None:
+        _queue(task, team.supervisor)
+        return task
+    with above.parent.lock:
+        above.check()  # Its thread may have come this far after it was stopped.
+        _queue(task, above.ticket)
         above.children[task_id] = task
     return task
+
+
+def _queue(task: Delegation, under: Supervisor | Ticket) -> None:
+    task.ticket = under.submit(task.limits.timeout_seconds)
+    task.emit(TaskQueued(task.info))
 
 
 def limits_of(settings: Settings, agent: Definition) -> TaskLimits:
@@ -153,6 +167,8 @@ def collect(task: Delegation, step: Step) -> Steps[Collected]:
     try:
         end = yield from _ending(task, step)
         yield from finish(task, end)
+        if task.ends[0].status != end.status:  # The task above it was stopped at that moment.
+            raise RunStoppedError
     except BaseException:
         task.forget_run()
         descendants.forget(task)
@@ -235,7 +251,11 @@ def _ending(task: Delegation, step: Step) -> Steps[result.Ending]:
 
 def _cancel_children(task: Delegation) -> None:
     """Ends and absorbs the tasks that this one leaves behind, since their own calls never will."""
-    for child in list(task.children.values()):
+    if not task.may_delegate:
+        return
+    with task.parent.lock:
+        children = list(task.children.values())
+    for child in children:
         if isinstance(child, Delegation):
             child.ticket.end("cancelled")
             finish(child, result.ending(child, Outcome("cancelled")))
