@@ -89,7 +89,9 @@ def _the_lead_was_told_each_outcome_once(user, state, tasks):
     untold, results = set(), [m for m in state["messages"] if isinstance(m, ToolMessage)]
     # The calls of one reply run together, so a wait may show a task that a later call has started.
     turns = groupby(state["messages"], lambda message: isinstance(message, ToolMessage))
-    turns = (sorted(turn, key=lambda m: m.name not in STARTING) for is_result, turn in turns if is_result)
+    turns = (
+        sorted(turn, key=lambda m: m.name not in STARTING) for is_result, turn in turns if is_result
+    )
     for message in chain.from_iterable(turns):
         named = set(re.findall(r"(?:task_id|subagent task): ([\w-]+)", message.text))
         if message.name in STARTING:
@@ -128,7 +130,11 @@ def _usage_is_what_the_model_billed(user, report, tasks):
         assert 0 <= lost <= user.cancelled + was_stopped, (name, billed, tasks.get(name), usage)
         missing = sum(billed) - (usage.total_tokens if usage else 0)
         assert lost * min(billed, default=0) <= missing <= lost * max(billed, default=0)
-    assert report.thread_tokens == report.total_tokens, (report.thread_tokens, report.usage, report.lead_usage)
+    assert report.thread_tokens == report.total_tokens, (
+        report.thread_tokens,
+        report.usage,
+        report.lead_usage,
+    )
     assert report.total_tokens == sum(usage.total_tokens for usage in spent.values())
     assert report.total_tokens <= user.limit, (report.total_tokens, user.limit)
 
@@ -143,6 +149,7 @@ def _the_thread_has_the_abandoned_usage(user, report, runs):
     assert billed - most_lost <= report.thread_tokens <= billed, (report.thread_tokens, billed)
     assert billed - most_lost <= sum(run.total_tokens for run in runs) <= billed, (runs, billed)
     assert not report.tasks, report.tasks
+    # The rows of a run that is never resumed stay as it has left them.
     assert {task.status for run in runs for task in run.tasks} <= FINAL | {"paused"}, runs
 
 

@@ -186,7 +186,9 @@ class CrewWorld(World):
                 user.events += self.agent.stream(given, user.config, **self.options(user))
             finally:
                 user.stop = lambda: None
-                while user.cancelled > before and not isinstance(sys.exception(), KeyboardInterrupt):
+                while user.cancelled > before and not isinstance(
+                    sys.exception(), KeyboardInterrupt
+                ):
                     time.sleep(0.001)  # The signal is on its way.
 
     async def aserve(self, user):

@@ -111,7 +111,9 @@ def go_on(folder, number, kills):
         if number % 2:
             world, state = asyncio.run(aserve())
         else:
-            world = CrewWorld(folder, saver=SqliteSaver(sqlite3.connect(path, check_same_thread=False)))
+            world = CrewWorld(
+                folder, saver=SqliteSaver(sqlite3.connect(path, check_same_thread=False))
+            )
             state = world.serve(user)
         with user.lock:
             audit_crew(world, user, state, was_killed=True)

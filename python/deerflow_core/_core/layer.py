@@ -136,7 +136,12 @@ class Layer:
                 side_calls.keep_beside_checkpoint(run, call.config)
             retries.check_pause(error)
             progress.report_failure(run, error)
-            if isinstance(error, StopTask) and not call.outer and run.task and run.task.ticket.ended:
+            if (
+                isinstance(error, StopTask)
+                and not call.outer
+                and run.task
+                and run.task.ticket.ended
+            ):
                 # LangGraph would save any other error, on a pool that may be closing, and log that.
                 raise GraphBubbleUp from error
             raise

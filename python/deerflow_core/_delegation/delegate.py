@@ -22,7 +22,7 @@ from deerflow_core._core.events import (
     TaskQueued,
 )
 from deerflow_core._core.progress import report_failure
-from deerflow_core._core.run import Step, TaskLimits, TaskResult
+from deerflow_core._core.run import Step, TaskLimits, TaskResult, notify
 from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Writes
 from deerflow_core._core.steps import Steps
 from deerflow_core._delegation import descendants, late_usage, replay, result
@@ -143,6 +143,12 @@ def start(
 def _queue(task: Delegation, under: Supervisor | Ticket) -> None:
     task.ticket = under.submit(task.limits.timeout_seconds)
     task.emit(TaskQueued(task.info))
+
+
+def withdraw(task: Delegation) -> None:
+    """Ends a task that was queued and will not run. The stream has never heard of it."""
+    task.ticket.end("cancelled")
+    notify(task.parent.observers, _ended(task, result.ending(task, Outcome("cancelled"))))
 
 
 def limits_of(settings: Settings, agent: Definition) -> TaskLimits:

@@ -21,7 +21,7 @@ from deerflow_core._core.events import TaskPaused
 from deerflow_core._core.run import Step
 from deerflow_core._core.side_calls import METER
 from deerflow_core._core.state import Writes
-from deerflow_core._core.steps import Either, Steps, adrive, drive, run_effects
+from deerflow_core._core.steps import Either, Steps, adrive, drive, run_effects, setting
 from deerflow_core._delegation import delegate, result, workers
 from deerflow_core._delegation.condition import Condition
 from deerflow_core._delegation.finished import Finished
@@ -84,18 +84,18 @@ class Job:
 
     def cancel_at_once(self) -> Finished:
         """The same, for a caller that may block under `invoke`, and never waits otherwise."""
-        if not self._is_async:
-            drive(self.cancel())
-        self.task.ticket.end("cancelled")
         # The caller may be outside any node, and LangGraph's stream writer needs a node's config.
-        outcome: Outcome[Any] = Outcome("cancelled", abandoned=self._runner.is_working)
-        self._context.copy().run(self._end, outcome)
+        with setting(var_child_runnable_config, self.task.config):
+            if not self._is_async:
+                drive(self.cancel())
+            self.task.ticket.end("cancelled")
+            self._end(Outcome("cancelled", abandoned=self._runner.is_working))
         assert self.finished is not None
         return self.finished
 
     def _start(self) -> Steps[None]:
         # The user's context variables stay. Ours belong to the call that starts this task.
-        self._context = context = copy_context()
+        context = copy_context()
         context.run(CURRENT_CALL.set, None)
         context.run(METER.set, None)
         context.run(var_child_runnable_config.set, self.task.config)
@@ -238,7 +238,7 @@ class Jobs:
                 raise RunStoppedError
             yield from job._start()
         except BaseException:
-            task.ticket.end("cancelled")
+            delegate.withdraw(task)
             self.leave(job)
             raise
         return job

@@ -20,7 +20,9 @@ class LateUsage(Part):
         self.stopped: dict[str, tuple[TokenUsage, Callable[[], TokenUsage]]] = {}
 
     def save(self, step: Step) -> None:
-        late = {key: now for key, (then, read) in self.stopped.copy().items() if (now := read()) != then}
+        late = {
+            key: now for key, (then, read) in self.stopped.copy().items() if (now := read()) != then
+        }
         run = saved(step.channels, RUN)
         if late and run.get("id") == step.run.record.id:
             corrected = [_corrected(task, late.get(task["id"])) for task in run["tasks"]]

@@ -145,7 +145,7 @@ class Board(Part):
                 start["state"] = storable_input(task.given, call.channels)
                 yield from log.write("start", start)
             except BaseException:
-                task.ticket.end("cancelled")
+                delegate.withdraw(task)
                 raise
             yield from self._run(call, task, log)
         self.table.put(entry, call.writes)

@@ -104,7 +104,9 @@ class Table(Part):
     def _close_collected(self, records: Iterable[Record]) -> None:
         """A step may start a task and collect it, and save those two calls in either order."""
         if self.entries:
-            self._collected |= {one["id"]: FINAL[one["status"]] for one in records if one["status"] in FINAL}
+            self._collected |= {
+                one["id"]: FINAL[one["status"]] for one in records if one["status"] in FINAL
+            }
         for entry in self.local():
             if entry.is_open and (status := self._collected.get(entry.attempt_id)):
                 self.entries[entry.id] = entry._replace(status=status, is_told=True)

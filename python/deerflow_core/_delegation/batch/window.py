@@ -176,7 +176,7 @@ class Window:
             if answers is None:
                 yield from self._write_record("start", task, {})
         except BaseException:
-            task.ticket.end("cancelled")
+            delegate.withdraw(task)
             raise
         self._live[index] = yield from self._jobs.start(task, call.channels, self._keep)
 
