@@ -307,6 +307,7 @@ def test_names(tmp_path):
 
 
 def test_a_file_without_front_matter_is_skipped_with_a_warning(tmp_path):
+    save(tmp_path, "description: Reads", name="reader.md")
     (tmp_path / "writer.md").write_text("# Writer\n")
     with pytest.warns(UserWarning, match="writer.md, since it has no front matter"):
         assert SubAgentRegistry.from_directory(tmp_path).names == ["general-purpose", "bash"]
@@ -358,3 +359,13 @@ def test_a_rules_paths_start_at_the_workspace(run, tmp_path, ran):
 
     delegate(run, registry, *calls, shell("ls"), shell("git diff"), stack=stack, ran=ran)
     assert ran == [str(tmp_path / "docs/a"), "git diff"]
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("fork", "fork"), ("subagent", "isolated")])
+def test_a_file_can_describe_a_fork(tmp_path, mode, expected):
+    assert load(tmp_path, f"mode: {mode}").get("worker").mode == expected
+
+
+def test_a_folder_with_no_agents_gets_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="No agent files were found"):
+        SubAgentRegistry.from_directory(tmp_path)

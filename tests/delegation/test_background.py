@@ -160,6 +160,7 @@ def test_check_list_and_cancel(run, stack, gate):
         f"Cancelled async subagent task: {one}" for one in (first, second)
     ]
     assert replies(state, "wait_async_tasks") == []
+    assert later["error"].startswith("Task cancelled. Error: Its lead cancelled it")
     assert [one.status for one in RunReport.from_state(state).tasks] == ["cancelled"] * 2
 
 
@@ -438,3 +439,20 @@ def test_the_loop_guard_does_not_mind_the_calls_that_are_made_for_the_model(run)
     report = RunReport.from_state(state)
     assert (len(outcomes(state)), report.stop_reason) == (40, None)
     assert "loop" not in " ".join(report.guards)
+
+
+@pytest.mark.parametrize("order", ["harness", "budget first", "budget last"])
+def test_a_lead_that_is_short_of_tokens_waits_for_its_tasks_before_it_closes(run, order):
+    budget = TokenBudgetMiddleware(run_limit=12_000)
+    stack = {
+        "harness": lambda ours: [Harness(subagents=ours, token_budget=budget)],
+        "budget first": lambda ours: [budget, ours],
+        "budget last": lambda ours: [ours, budget],
+    }[order]
+    child = plays("answer", usage="counted", delay=0.3)
+    starts = [start(f"part {n} " + "word " * 300) for n in range(6)]
+    lead = ScriptedModel(lambda request: "done" if ids_in(request.text) else starts, delay=0.02)
+    report = RunReport.from_state(state := run(crew(worker(child), lead, stack=stack)))
+
+    assert "cancelled" not in [one.status for one in report.tasks]
+    assert len(outcomes(state)) == 6 and report.total_tokens <= 12_000

@@ -560,3 +560,13 @@ def test_it_works_in_other_graphs(run, build):
     report.receipts.verify()
     assert [one["item"]["result"] for one in lines_of(state)] == ["ok"] * 3
     assert (report.total_tokens, len(report.receipts)) == (110 * 15, 8)
+
+
+@pytest.mark.parametrize("store", [None, InMemoryStore()], ids=["folder", "graph's store"])
+def test_the_results_can_be_loaded_wherever_they_are(run, store):
+    call = tool_call("batch_task", subagent_type="worker", prompt="Do {item}", items=["a", "b"])
+    harness = Harness(subagents=SubAgentMiddleware(subagents=[worker(plays("ok"))], batch=True))
+    agent = create_agent(plays(call, "done"), middleware=[harness], store=store)
+    ref = run(agent)["messages"][-2].additional_kwargs["deerflow_output_ref"]
+    lines = harness.tool_output.load(ref, store=agent.store).splitlines()
+    assert [json.loads(line)["item"] for line in lines] == ["a", "b"]

@@ -77,7 +77,8 @@ def test_a_follow_up_may_cite_the_earlier_receipts(run):
     child = by_brief(SCRIPTS | {"why?": [cite]})
     state = run(crew(worker(child, echo), leading(task(), FOLLOW_UP, "done")))
     assert "note" not in outcomes(state)[0]
-    assert RunReport.from_state(state).tasks[1].execution["cited"]
+    execution = RunReport.from_state(state).tasks[1].execution
+    assert execution["cited"] and not execution["calls"]
 
 
 @both_stacks

@@ -246,6 +246,13 @@ class Stop:
 
 
 @dataclass(frozen=True)
+class Postpone:
+    """The model is not called in this step, whose response is `response` instead."""
+
+    response: ModelResponse[Any]
+
+
+@dataclass(frozen=True)
 class Reconsider:
     """The messages at these indices are viewed again, and then every stage decides again."""
 

@@ -17,6 +17,7 @@ from deerflow_core._core.calls import (
     SETUP_ONLY,
     ModelCall,
     Notice,
+    Postpone,
     Reconsider,
     Stop,
     StopReason,
@@ -120,6 +121,8 @@ def _attempt(
         for waiting in call.stages.walk("after_model", call):
             yield from waiting
 
+    if isinstance(stop, Postpone):
+        return stop.response
     if stop is not None:
         run.emit(GuardActed(stop.guard, "stopped"))
         return closing.stopped(call, stop.reason)
@@ -219,7 +222,7 @@ def book_other_replies(call: ModelCall, written: list[AIMessage]) -> None:
             call.run.book(used, is_turn=False)
 
 
-def decide(call: ModelCall) -> Steps[tuple[list[Notice], Stop | None]]:
+def decide(call: ModelCall) -> Steps[tuple[list[Notice], Stop | Postpone | None]]:
     """Shows the stages each new message, and then the whole request."""
     try:
         fresh = call.history.update(call.messages)
@@ -244,7 +247,7 @@ def decide(call: ModelCall) -> Steps[tuple[list[Notice], Stop | None]]:
             if isinstance(decision, Notice):
                 new_notices.append(decision)
                 call.stop_reason = call.stop_reason or decision.stop_reason
-            elif isinstance(decision, Stop):
+            elif isinstance(decision, Stop | Postpone):
                 return new_notices, decision
             elif isinstance(decision, Reconsider):
                 fresh, call.is_reconsidered = decision.indices, True

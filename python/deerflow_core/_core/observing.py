@@ -11,7 +11,7 @@ from langgraph.errors import GraphBubbleUp
 
 from deerflow_core import _native
 from deerflow_core._core import results
-from deerflow_core._core.calls import SETUP_ONLY, Ask, Call, ModelCall, Refuse, ToolCall
+from deerflow_core._core.calls import SETUP_ONLY, Ask, Call, ModelCall, Refuse, Stop, ToolCall
 from deerflow_core._core.events import GuardActed
 from deerflow_core._core.faults import OBSERVER, log_fault, note_stop
 from deerflow_core._core.layer import Handler, Layer
@@ -48,7 +48,7 @@ def _observe_model(
                 note_stop(run, notice.guard)
             else:
                 run.emit(GuardActed(notice.guard, "warned"))
-        if stop is not None:
+        if isinstance(stop, Stop):
             note_stop(run, stop.guard)
     call.is_sent, written = True, []
     try:

@@ -22,7 +22,7 @@ from deerflow_core._core import usage
 from deerflow_core._core.commands import ShellTools
 from deerflow_core._core.events import LEAD, Event, ModelUsed, Observer, TaskInfo
 from deerflow_core._core.record import RunRecord
-from deerflow_core._core.services import OutputKeeper, Redaction, UsageEstimator
+from deerflow_core._core.services import OpenWork, OutputKeeper, Redaction, UsageEstimator
 from deerflow_core._core.shared_state import SharedState
 from deerflow_core._core.stamps import stamps_in
 from deerflow_core._core.state import (
@@ -188,6 +188,7 @@ class Run:
         self.redaction = Redaction()
         self.outputs = OutputKeeper()
         self.estimator = UsageEstimator()
+        self.open_work = OpenWork()
 
         self.recovery = Once()
         self.layers: dict[object, LayerState] = {}

@@ -6,7 +6,7 @@ A guard that provides one puts its own on the run, as its stage starts.
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from langchain.agents.middleware import ModelRequest
+from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
 
 from deerflow_core import _native
@@ -81,6 +81,14 @@ class OutputKeeper:
 
     def limit_pages(self, chars: int | None) -> None:
         """Keeps this agent's pages of `read_output` this short. `None` lifts that limit."""
+
+
+class OpenWork:
+    """The work that an agent has started, and that would be lost if its run ended now."""
+
+    def waiting_response(self, call: Any) -> ModelResponse[Any] | None:
+        """A response for this model call that waits for such work, or `None` if there is none."""
+        return None
 
 
 class UsageEstimator:

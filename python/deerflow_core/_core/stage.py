@@ -12,6 +12,7 @@ from deerflow_core._core.calls import (
     Call,
     ModelCall,
     Notice,
+    Postpone,
     Reconsider,
     Refuse,
     Stop,
@@ -25,7 +26,7 @@ from deerflow_core._errors import ConfigError
 T = TypeVar("T")
 # A hook returns its result at once, or returns steps that wait for something and then give it.
 Outcome: TypeAlias = T | Steps[T]
-ModelDecision: TypeAlias = Notice | Stop | Reconsider | None
+ModelDecision: TypeAlias = Notice | Stop | Postpone | Reconsider | None
 ToolDecision: TypeAlias = Refuse | Ask | None
 Middleware: TypeAlias = AgentMiddleware[Any, Any, Any]
 # `src/dispatch/order.rs` says what each role is for, and where it stands.

@@ -1,6 +1,7 @@
 """The sub-agents on offer, with their settings layered."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -68,7 +69,12 @@ class SubAgentRegistry:
         skills_path: Folder | Iterable[Folder] | None = None,
         skills_mode: Literal["on_demand", "inline"] = "on_demand",
     ) -> None:
-        if isinstance(specs, Mapping | SubAgentConfig | str):
+        if isinstance(specs, str | os.PathLike):
+            raise TypeError(
+                "expected a list of sub-agents, got one str or path. For a folder of agent files, "
+                "use SubAgentRegistry.from_directory."
+            )
+        if isinstance(specs, Mapping | SubAgentConfig):
             raise TypeError(f"expected a list of sub-agents, got one {type(specs).__name__}")
         if skills_mode not in ("on_demand", "inline"):
             raise ConfigError(f"skills_mode is 'on_demand' or 'inline', not {skills_mode!r}")
@@ -136,6 +142,9 @@ class SubAgentRegistry:
         agents: dict[str, tuple[Definition, Path]] = {}
         for folder in folders:
             agents |= read_folder(folder, self._models)
+        if not agents:
+            where = ", ".join(map(str, folders or paths))
+            warnings.warn(f"No agent files were found in {where}.", stacklevel=2)
         for name, (source, file) in agents.items():
             self._files[name] = file
             self._register(source)

@@ -25,6 +25,7 @@ _CAPS = {
 }
 _CUT = "\n\n[The sub-agent's answer was cut off, most likely at its output limit. It is not final.]"
 PARENT_ENDED = "Cancelled with the task that started it"
+_BY_USER = "Cancelled by user"
 _ABANDONED = "The call that it was making was abandoned, and may still take effect."
 
 
@@ -61,7 +62,7 @@ def ending(task: Delegation, outcome: Outcome[Any]) -> Ending:
     if outcome.state == "cancelled" or (
         isinstance(error, StopTask) and error.reason == "abandoned"
     ):
-        why = PARENT_ENDED if task.info.parent_id else "Cancelled by user"
+        why = task.why_cancelled or (PARENT_ENDED if task.info.parent_id else _BY_USER)
         return Ending("cancelled", answer, None, why, outcome.abandoned)
     if isinstance(error, StopTask) and error.reason == TURN_CAPPED:
         last = next((m for m in reversed(answer.messages) if isinstance(m, AIMessage)), None)
@@ -161,7 +162,8 @@ def _content(end: Ending, dialect: str) -> str:
         return f"Task Succeeded{capped}. Result: {text}"
     if end.status == "completed":
         return answer_text(end)
-    head = {"timed_out": "Task timed out", "cancelled": "Task cancelled by user"}
+    by_user = " by user" * (end.error == _BY_USER)
+    head = {"timed_out": "Task timed out", "cancelled": f"Task cancelled{by_user}"}
     parts = [f"{head.get(end.status, f'Task failed{capped}')}. Error: {end.error}"]
     if end.abandoned:
         parts.append(_ABANDONED)

@@ -71,6 +71,8 @@ class Delegation(Task):
     is_suspended: bool = False
     """Whether it is to stop at its next checkpoint, since its run is pausing."""
 
+    why_cancelled: str | None = None
+    """The error of a task that is cancelled while its caller lets the run go on, or end."""
     holds_answer: bool = False
     """Whether it has been given an answer that would be lost if it stopped before its next step."""
 

@@ -44,7 +44,7 @@ _NOT_PROVIDED = {
 }
 _OTHERS = (
     *("name", "description", "model", "skills", "color", "effort", "background", "initialprompt"),
-    *("version", "author", "category", "tags"),
+    *("version", "author", "category", "tags", "mode"),
 )
 # A key that we do not know is taken for a restriction if it has one of these words.
 _RESTRICTING_WORD = re.compile(
@@ -117,6 +117,8 @@ def read_agent(file: Path, models: Collection[str]) -> Definition | None:
         model=_model(section.text(key("model"), "inherit").strip(), models),
         max_turns=section.integer(key("maxturns"), None, minimum=1),
         timeout_seconds=section.number(key("timeoutseconds"), None, minimum=0.001),
+        # Other products have a `mode` too, with values of their own.
+        mode="fork" if section.value(key("mode")) == "fork" else None,
         token_limit=section.integer(key("tokenlimit"), None, minimum=1),
         permissions=read_option(section, key("permissions")),
     )

@@ -98,6 +98,7 @@ class Board(Part):
 
     def stop(self, settings: Settings, entry: Entry) -> Steps[None]:
         if (job := self.job(entry)) is not None:
+            job.task.why_cancelled = "Its lead cancelled it, or gave it another message"
             yield from job.cancel()
 
     def end_with_run(
@@ -250,6 +251,7 @@ class Board(Part):
         run, step.writes, updates = step.run, Writes(), graph.PendingWrites()
         # The latest first, or each cancellation would hand its slot to one that is queued.
         for one in reversed(list(self._running.values())):
+            one.task.why_cancelled = "Its run ended first"
             one.task.ticket.end("cancelled")
         for entry in list(self.table.entries.values()):
             job = self.job(entry)

@@ -14,6 +14,7 @@ from deerflow_core._core import closing, progress, results
 from deerflow_core._core.calls import ModelCall, SideRequest
 from deerflow_core._core.own_tool import WAIT_FOR_TASKS
 from deerflow_core._core.run import Run
+from deerflow_core._core.services import OpenWork
 from deerflow_core._core.stage import Stage
 from deerflow_core._core.steps import Steps
 from deerflow_core._delegation.background.board import Board
@@ -25,16 +26,23 @@ from deerflow_core._host.replies import reasoning_fields
 from deerflow_core._host.windows import unchained
 
 
-class BackgroundStage(Stage):
+class BackgroundStage(Stage, OpenWork):
     def __init__(self, run: Run, settings: Settings) -> None:
         self._settings = settings
         self._board, self._calls = run.part(Board), run.part(Calls)
         # The step in which we last made a call, and how many had run by then.
         self._asked: tuple[str | None, int] | None = None
+        run.open_work = self
 
     def prepare_request(self, call: ModelCall) -> None:
         if self._board.table.entries and not isinstance(call.request, SideRequest):
             call.around = self._around
+
+    def waiting_response(self, call: ModelCall) -> ModelResponse[Any] | None:
+        running = [entry.id for entry in self._board.table.local() if self._board.job(entry)]
+        if running and not isinstance(call.request, SideRequest) and self._may_call(call):
+            return self._only_a_call(call, task_ids=running)
+        return None
 
     def _around(self, call: ModelCall, ask_model: Steps[Any]) -> Steps[Any]:
         run, entries = call.run, self._board.table.entries.values()
@@ -42,9 +50,7 @@ class BackgroundStage(Stage):
         yield from run.part(ServerTasks).glance(self._settings, run)
         due = [entry.id for entry in entries if tracker(run, entry).needs_a_call(entry)]
         if due and self._may_call(call):
-            fields = reasoning_fields(call.thread, "I will look at my background tasks.")
-            reply = AIMessage("", id=str(uuid.uuid4()), additional_kwargs=fields)
-            return ModelResponse([self._with_call(call, reply, task_ids=due, timeout_seconds=0)])
+            return self._only_a_call(call, task_ids=due, timeout_seconds=0)
         response = yield from ask_model
         untold = [entry.id for entry in entries if tracker(run, entry).holds_up_answer(entry)]
         if not (untold and progress.ends_run(response) and self._may_call(call)):
@@ -65,6 +71,11 @@ class BackgroundStage(Stage):
         step, count = self._asked or (call.step_id, 0)
         is_refused = step != call.step_id and count == self._calls.count
         return not (is_refused or any(layer.stop_reason for layer in call.layers()))
+
+    def _only_a_call(self, call: ModelCall, **arguments: Any) -> ModelResponse[Any]:
+        fields = reasoning_fields(call.thread, "I will look at my background tasks.")
+        reply = AIMessage("", id=str(uuid.uuid4()), additional_kwargs=fields)
+        return ModelResponse([self._with_call(call, reply, **arguments)])
 
     def _with_call(self, call: ModelCall, reply: AIMessage, **arguments: Any) -> AIMessage:
         self._asked = (call.step_id, self._calls.count)

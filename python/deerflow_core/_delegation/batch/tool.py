@@ -61,7 +61,7 @@ def _run(settings: Settings, call: ToolCall, arguments: dict[str, Any]) -> Steps
         raise
     if len(window.ends) + len(window.rejected) < len(given):
         pace.mark_as_cut(call)
-        call.report("budget", "exhausted")
+        call.report("budget", "batch_cut")
     records, text = yield Blocking(_results, call, window, given)
     ref, is_stored = yield from references.keep(call, text)
     message = ToolMessage(

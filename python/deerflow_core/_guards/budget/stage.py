@@ -1,7 +1,15 @@
 """Reserves each model call's tokens, and decides when the model must finish."""
 
 from deerflow_core import _native
-from deerflow_core._core.calls import ModelCall, Notice, Refuse, Stop, StopReason, ToolCall
+from deerflow_core._core.calls import (
+    ModelCall,
+    Notice,
+    Postpone,
+    Refuse,
+    Stop,
+    StopReason,
+    ToolCall,
+)
 from deerflow_core._core.counting import RequestCounter
 from deerflow_core._core.events import GuardActed
 from deerflow_core._core.eviction import Evictions
@@ -21,6 +29,8 @@ NOTICE = "budget_warning"
 _OUT_OF_TOKENS = StopReason(
     TOKEN_CAPPED, "[Stopped: the token budget ran out before the work was finished.]"
 )
+# The tokens of input and of output that a postponed closing turn keeps beside its request.
+_CLOSING_MARGIN = 500
 # This has a token for each character, so no real reference costs more.
 _LONGEST_REF = "out_" + "a1" * 10
 
@@ -72,6 +82,11 @@ class LimitingStage(CountingStage):
         if reservation.advice is None:
             return None
         advice, used, cap = reservation.advice
+        would_end = advice != "warn" and not call.observes
+        if would_end and (waiting := call.run.open_work.waiting_response(call)):
+            # Running tasks reserve more than they spend, and ending now would waste their work.
+            self._account.hold(self._tab, (counted + _CLOSING_MARGIN, _CLOSING_MARGIN))
+            return Postpone(waiting)
         spent = f"{used:,} of {cap:,} tokens are spent"
         if advice == "stop" and self._raises:
             raise past_retries(

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from langgraph.store.base import BaseStore
+
 from deerflow_core._core.calls import Call
 from deerflow_core._core.middleware import GuardMiddleware
 from deerflow_core._core.own_tool import DELEGATING_TOOLS
@@ -104,6 +106,14 @@ class ToolOutputMiddleware(GuardMiddleware):
         """What the model sees of a stored `text`, in which personal data is already hidden."""
         return str(synopsis(text, max_chars=max_chars))
 
+    def load(self, ref: str, *, store: BaseStore | None = None) -> str:
+        """The whole text of a stored output. `store` is the graph's, if it has one.
+
+        Raises:
+            OutputNotFoundError: It has been pruned, or was stored elsewhere.
+        """
+        return self._storage_in(store).get(ref)
+
     def _start(self, call: Call) -> list[OutputStage]:
         call.run.outputs = stage = OutputStage(
             readable=call.run.part(Readable),
@@ -118,5 +128,9 @@ class ToolOutputMiddleware(GuardMiddleware):
         return [stage]
 
     def _storage_for(self, runtime: Any) -> Storage:
-        store = None if self._chosen else getattr(runtime, "store", None)
-        return self._storage if store is None else GraphStorage(store, **self._limits)
+        return self._storage_in(getattr(runtime, "store", None))
+
+    def _storage_in(self, store: BaseStore | None) -> Storage:
+        if store is None or self._chosen:
+            return self._storage
+        return GraphStorage(store, **self._limits)

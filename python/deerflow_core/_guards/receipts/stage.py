@@ -142,6 +142,8 @@ class ReceiptStage(Stage):
         checked, warning = _native.check_citations(result.answer, [*task.earlier_receipts, *lines])
         result.receipts = lines
         result.execution = execution = json.loads(checked) | {"had_tools": task.had_tools}
+        if task.earlier_receipts:  # It may cite those, but did not make their calls.
+            execution["calls"] = json.loads(_native.check_citations("", lines)[0])["calls"]
         if task.is_fork and self._cites and execution["bad_citations"]:
             # It has seen its parent's receipts and may cite them, but those calls are not its own.
             seen = [*_newest_first(saved(step.channels, RECEIPTS)), *task.earlier_receipts, *lines]

@@ -13,6 +13,7 @@ _EVENTS = {
     ("budget", "warned"): ("warning", "near a cap"),
     ("budget", "stopped"): ("stop", "at a cap"),
     ("budget", "exhausted"): ("tool call", "refused past a cap"),
+    ("budget", "batch_cut"): ("call", "of batch_task left items unstarted at a cap"),
     ("budget", "evicted"): ("old result", "moved out of context"),
     ("budget", "omitted"): ("request", "shortened by leaving out old turns"),
     ("budget", "over_limit"): ("request", "sent although over the context limit"),

@@ -16,6 +16,7 @@ _LOSSES = (
     ("task_limit", "per_reply"),
     ("task_limit", "per_batch"),
     ("task_answer", "cut"),
+    ("budget", "batch_cut"),
     ("budget", "over_limit"),
     ("context", "over_limit"),
     ("history", "withheld"),
