@@ -310,7 +310,11 @@ def test_a_file_without_front_matter_is_skipped_with_a_warning(tmp_path):
     save(tmp_path, "description: Reads", name="reader.md")
     (tmp_path / "writer.md").write_text("# Writer\n")
     with pytest.warns(UserWarning, match="writer.md, since it has no front matter"):
-        assert SubAgentRegistry.from_directory(tmp_path).names == ["general-purpose", "bash"]
+        assert SubAgentRegistry.from_directory(tmp_path).names == [
+            "general-purpose",
+            "bash",
+            "reader",
+        ]
 
 
 def test_skills_come_from_beside_the_agents(tmp_path):
