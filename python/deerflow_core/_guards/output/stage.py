@@ -20,6 +20,7 @@ from deerflow_core._core.stage import Outcome, Stage
 from deerflow_core._core.steps import Blocking, PerStep, Steps
 from deerflow_core._engines.open_outputs import OpenOutput, OpenOutputs
 from deerflow_core._errors import OutputError, PIIBlockedError
+from deerflow_core._guards.output.outcomes import OUTCOME_TOOLS, preview_outcomes
 from deerflow_core._guards.output.previews import Preview, Previews
 from deerflow_core._guards.output.readable import Readable
 from deerflow_core._guards.output.storage import Storage
@@ -224,6 +225,10 @@ class OutputStage(Stage, OutputKeeper):
                     "this preview is left. Call the tool again for a smaller part.]\n"
                 )
             left = max(room - len(head), SMALLEST_PREVIEW // 2)
+            if is_stored and message.name in OUTCOME_TOOLS:
+                most = (self.threshold_for(message.name) or room) - len(head)
+                if shown := preview_outcomes(redacted, most, room, self.preview):
+                    return head + shown
             return head + self.preview(redacted, left)[:left]
 
         content = with_text(message.content, call.run.redaction.preview(output, describe))
