@@ -21,6 +21,7 @@ from deerflow_core._delegation.background.server.tasks import ServerTasks
 from deerflow_core._delegation.background.tools import Calls
 from deerflow_core._delegation.background.tracker import tracker
 from deerflow_core._delegation.settings import Settings
+from deerflow_core._host.added_calls import stream_last_call
 from deerflow_core._host.replies import reasoning_fields
 from deerflow_core._host.windows import unchained
 
@@ -58,7 +59,9 @@ class BackgroundStage(Stage):
         # A provider that keeps the conversation has this reply without our call.
         reply = cast(AIMessage, unchained(closing.without_calls(last, kept)))
         others = [m for m in response.result if m is not last and not isinstance(m, ToolMessage)]
-        return ModelResponse([*others, self._with_call(call, reply, task_ids=untold)])
+        reply = self._with_call(call, reply, task_ids=untold)
+        stream_last_call(call.config, reply)
+        return ModelResponse([*others, reply])
 
     def _may_call(self, call: ModelCall) -> bool:
         """Not in a closing turn, nor if our last call was refused or has failed."""
