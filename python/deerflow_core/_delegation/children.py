@@ -79,8 +79,8 @@ class Children:
         # By process, since one that is held during `fork` is never released in the child.
         self._locks: dict[int, threading.Lock] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Children, (self._registry,)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_built": OrderedDict(), "_locks": {}}
 
     def get(self, agent: Definition, model: Any, tools: Sequence[Tool], step: Step) -> Steps[Child]:
         """The agent under the guards of `step.run`, with the `tools` that it may inherit."""

@@ -80,5 +80,9 @@ class ReadOutput:
         return call.run.redaction.page(OpenOutput(text), arguments, page_chars)
 
 
+def _no_storage(runtime: Any) -> Storage:
+    return NoStorage()
+
+
 # It reads only the outputs that the thread's messages hold.
-READER_WITHOUT_STORE = ReadOutput(lambda runtime: NoStorage(), OpenOutputs(0), PAGE_CHARS).as_tool()
+READER_WITHOUT_STORE = ReadOutput(_no_storage, OpenOutputs(0), PAGE_CHARS).as_tool()
