@@ -178,7 +178,7 @@ class Harness(Dispatcher):
             _check_reach_of_guards(self.subagents, self.guards)
         super().__init__([*self._own, *self._guards], timings=timings)
         if self.subagents:  # `TaskToolOffer` adds its tools to each request instead.
-            offered = set(map(id, self.subagents.tools))
+            offered = set(map(id, self.subagents._delegating_tools()))
             self.tools = [tool for tool in self.tools if id(tool) not in offered]
         if self._observes:
             ours = {id(tool) for guard in self._guards for tool in guard.tools}
@@ -249,12 +249,14 @@ class Harness(Dispatcher):
             setattr(self, name, value)
 
     def _own_tools(self) -> list[BaseTool]:
-        return [*self.tools, *(self.subagents.tools if self.subagents else ())]
+        return [*self.tools, *(self.subagents._delegating_tools() if self.subagents else ())]
 
     def _internal_guards(self) -> tuple[Sequence[StageFactory], Sequence[StageFactory]]:
         inner = self._inner_guards()
         setup = RunSetup([*inner, *self._guards], middleware=self._own, observers=self._observers())
-        return [setup, TaskToolOffer(self.subagents.tools)] if self.subagents else [setup], inner
+        if self.subagents is None:
+            return [setup], inner
+        return [setup, TaskToolOffer(self.subagents._delegating_tools())], inner
 
     def _inner_guards(self) -> list[StageFactory]:
         return [HistoryRepair(), self._long_threads, INHERITED, self._custom_guards]

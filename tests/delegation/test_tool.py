@@ -214,6 +214,17 @@ def test_each_request_of_the_lead_repeats_the_last(run, stack):
     assert task_schema(lead.requests[0]) == task_schema(lead.requests[2])
 
 
+def test_a_subclasss_own_tool_is_an_ordinary_one(run):
+    class WithEcho(SubAgentMiddleware):
+        def __init__(self):
+            super().__init__()
+            self.tools = [*self.tools, echo.model_copy(update={"return_direct": True})]
+
+    lead = plays(tool_call("echo", text="the end"), "too late")
+    state = run(create_agent(lead, middleware=[Harness(subagents=WithEcho())]))
+    assert state["messages"][-1].text == "the end"
+
+
 def test_a_subclass_adds_to_the_brief(run):
     class Dated(SubAgentMiddleware):
         def brief(self, subagent_type, brief, request):

@@ -46,7 +46,7 @@ from deerflow_core._host.tool_nodes import tools_by_name
 from deerflow_core._host.tools import tool_name
 from deerflow_core._host.tracing import policy_that_omits
 from deerflow_core._host.unspanned import Unspanned
-from deerflow_core._support.options import Limit, Seconds, checks_options
+from deerflow_core._support.options import Limit, Seconds, check, checks_options
 from deerflow_core._support.shell_names import SHELL_TOOLS
 
 _REMEMBERED_RUNS = 1024
@@ -129,6 +129,8 @@ class SubAgentMiddleware(GuardMiddleware):
         self.timeout_seconds = timeout_seconds
         self.max_turns = max_turns
         self.merge_usage = dialect == "deerflow" if merge_usage is None else merge_usage
+        if background is not None:
+            check("background", bool, background)
         on_servers = [a.name for a in subagents._definitions() if is_on_server(a)]
         if on_servers and background is False:
             raise ConfigError(
@@ -193,6 +195,10 @@ class SubAgentMiddleware(GuardMiddleware):
             names.update(map(tool_name, (*(agent.tools or ()), *added)))
             names.update(tools_by_name(agent.runnable))
         return names
+
+    def _delegating_tools(self) -> list[BaseTool]:
+        """Our own tools. Any that a subclass has added are ordinary ones."""
+        return [tool for tool in self.tools if isinstance(tool, DelegationTool)]
 
     def _with_model(self, model: BaseChatModel | str) -> Self:
         """A copy whose sub-agents inherit `model`. The original may serve other agents."""
