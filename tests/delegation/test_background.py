@@ -1,14 +1,21 @@
 """Background tasks in a run that is not interrupted."""
 
 import contextvars
+import copy
 import json
+import pickle
 import random
+import re
 import threading
 import time
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelCallLimitMiddleware, ToolCallLimitMiddleware
+from langchain.agents.middleware import (
+    ModelCallLimitMiddleware,
+    SummarizationMiddleware,
+    ToolCallLimitMiddleware,
+)
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, ToolMessage
@@ -218,6 +225,69 @@ def test_failures_and_timeouts_are_outcomes(run, stack, gate):
 def test_a_mistaken_call_is_told_why(run, call, text):
     result = run(crew(worker(plays("x")), leading(call, "done")))["messages"][2]
     assert result.status == "error" and result.text.startswith(text)
+
+
+def test_a_long_answer_hides_no_other_outcome(run, gate):
+    long = "".join(f'Line {n} is "quoted".\n' for n in range(5000)) + "Ask bob@fastmail.com."
+    answers = {"a": long, "b": RuntimeError("boom"), "c": "Found it.\n" * 900}
+
+    def read(request):
+        ref, pointer = re.findall(r"stored as (\w+).*\n.* at (/[\w/]+)", request.text)[0]
+        return tool_call("read_output", ref=ref, pointer=pointer)
+
+    child = by_brief(lambda brief: [tool_call("wait"), answers[brief]])
+    lead = leading([*map(start, "abc")], lambda _: gate.opened.set() or wait(), read, "done")
+    state = run(crew(worker(child, gate.tool), lead))
+    shown = json.loads(lead.requests[2].messages[-1].text.partition("\n")[2])["tasks"]
+    whole, preview = sorted((one["result"] for one in shown if "result" in one), key=len)[::-1]
+    assert whole.startswith(answers["c"].strip())
+    assert "Ask [EMAIL_" in preview
+    assert ["boom" in one["error"] for one in shown if "error" in one] == [True]
+    assert "Line 150 is" in replies(state, "read_output")[0]
+
+
+@both_stacks
+@pytest.mark.parametrize("tags", [[], ["nostream"]])
+def test_the_messages_stream_has_each_call_before_its_result(run, stack, tags, gate):
+    lead = leading(start(), lambda _: gate.opened.set() or "early", "done", tags=tags)
+    agent = crew(worker(plays(tool_call("wait"), "ok"), gate.tool), lead, stack=stack)
+    calls, answered = [], []
+    for message, _ in run.stream(agent, stream_mode="messages"):
+        calls += [one["id"] for one in getattr(message, "tool_calls", ()) if one["id"]]
+        answered += [message.tool_call_id] if message.type == "tool" else []
+    assert calls == answered
+    assert len(calls) == 2
+
+
+@both_stacks
+def test_merged_usage_has_each_task_once(run, stack):
+    lead = plays([start("a"), start("b")], wait(), on_task("check_async_task"), "done")
+    state = run(crew(worker(plays("ok")), lead, stack=stack, merge_usage=True))
+    used = [getattr(message, "usage_metadata", None) for message in state["messages"]]
+    total = sum(one["total_tokens"] for one in used if one)
+    assert total == RunReport.from_state(state).total_tokens == 110 * (len(lead.requests) + 2)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))])
+def test_middleware_that_has_been_used_can_be_copied(run, clone):
+    spec = worker(ScriptedModel(["first", "second"]))
+    ours = SubAgentMiddleware(subagents=[spec], background=True, batch=True, max_depth=2)
+    for answer in ("first", "second"):
+        state = run(create_agent(ScriptedModel([start(), "done", "done"]), middleware=[ours]))
+        assert [one["result"] for one in outcomes(state)] == [answer]
+        ours = clone(ours)
+
+
+def test_after_a_summary_an_outcome_says_what_its_task_was_for(run, gate):
+    summariser = SummarizationMiddleware(
+        plays("A summary."), trigger=("messages", 4), keep=("messages", 2)
+    )
+    turns = [start("Mail bob@fastmail.com"), tool_call("echo", text="x")]
+    lead = ScriptedModel([*turns, lambda _: gate.opened.set() or wait(), "done"])
+    spec = worker(plays(tool_call("wait"), "ok"), gate.tool)
+    run(crew(spec, lead, tools=[echo], stack=lambda ours: [summariser, Harness(subagents=ours)]))
+    (outcome,) = json.loads(lead.requests[-1].messages[-1].text)["tasks"]
+    assert outcome["description"].startswith("Mail [EMAIL_")
 
 
 def test_a_wait_for_nothing_returns_at_once(run):

@@ -11,6 +11,8 @@ from deerflow_core._core.state import PRIVATE, RUN, Record, saved
 from deerflow_core._delegation.state import overwritten
 from deerflow_core._host import graph
 
+# On a result of a background tool, the ids of the tasks that its call has collected.
+COLLECTED = "subagent_task_ids"
 _ATTRIBUTED = "subagent_token_usage_attributed"
 
 
@@ -30,30 +32,32 @@ def write_deferred(call: ModelCall, deferred: Record) -> None:
 
 
 def merge_usage(call: ModelCall) -> None:
-    """Adds the last turn's tasks to the usage of the message that started them, as DeerFlow does.
+    """Adds the last turn's tasks to the usage of the message that collected them, as DeerFlow does.
 
     This is done one step late, since summarisers read the latest message's usage as the size of
     the context.
     """
-    spent: dict[str, list[Record]] = {}
+    spent: dict[str | None, list[Record]] = {}
     for task in saved(call.channels, RUN).get("tasks", ()):
         # A task shares the list of its batch, or of its parent, whose record comes before its own.
         owner = task.get("batch") or task.get("parent_id")
         spent[task["id"]] = spent.setdefault(owner, []) if owner else []
         spent[task["id"]].append(task["usage"])
     marked: list[BaseMessage] = []
+    used: list[Record] = []
     for message in reversed(call.thread if spent else ()):
         fields = message.additional_kwargs
         if isinstance(message, ToolMessage):
-            if fields.get(results.TASK_ID) in spent and not fields.get(_ATTRIBUTED):
+            ids = fields.get(COLLECTED) or [fields.get(results.TASK_ID)]
+            tasks = [record for one in ids for record in spent.get(one, ())]
+            if tasks and not fields.get(_ATTRIBUTED):
+                used += tasks
                 marked.append(
                     results.edited(message, additional_kwargs=fields | {_ATTRIBUTED: True})
                 )
         elif isinstance(message, AIMessage):
-            merged = message.usage_metadata
-            for one in marked:
-                used = spent[one.additional_kwargs[results.TASK_ID]]
-                merged = add_usage(merged, cast(UsageMetadata, usage.total(used).counts()))
+            counts = cast(UsageMetadata, usage.total(used).counts())
+            merged = add_usage(message.usage_metadata, counts)
             rewritten = [results.edited(message, usage_metadata=merged), *marked]
             # Without ids, the rewritten messages would be added and not replace these.
             if marked and all(one.id for one in rewritten):

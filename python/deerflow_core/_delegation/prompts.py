@@ -53,10 +53,9 @@ _CRITERIA = {
         "`file_written:<path>` and `tests_passed:<command>`. Any other comes back as unverified."
     ),
 }
-CONTEXT_MODES = ("isolated", "snapshot")
 _CONTEXT_MODE = {
     "type": "string",
-    "enum": list(CONTEXT_MODES),
+    "enum": ["isolated", "snapshot"],
     "description": (
         "By default the sub-agent sees only the brief. With `snapshot` it also gets this "
         "conversation so far, which costs more tokens."

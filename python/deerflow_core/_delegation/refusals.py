@@ -13,12 +13,12 @@ from deerflow_core._core.steps import PerStep
 from deerflow_core._delegation import prompts
 from deerflow_core._delegation.acceptance.criteria import criteria_in
 from deerflow_core._delegation.allowance import Allowance
+from deerflow_core._delegation.arguments import mistake_in
 from deerflow_core._delegation.nesting import may_delegate
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Definition, remembers
 from deerflow_core._guards.permissions.stage import InForce
 from deerflow_core._host.graph import checkpointer
-from deerflow_core._support.yaml_file import suggest
 
 # Each call of one of these starts one task, which counts towards the limits on tasks.
 COUNTED_TOOLS = frozenset({TASK_TOOL, START_TASK, UPDATE_TASK})
@@ -68,21 +68,10 @@ def may_write(call: ToolCall, agent: Definition) -> Refusal | None:
 
 def _mistake(arguments: Mapping[str, Any], dialect: str, agents: Collection[str]) -> str | None:
     """What is wrong with a call's arguments, in words for the model."""
-    expected = prompts.ARGUMENTS[dialect]
-    for name in arguments:
-        if name not in expected:
-            return f"task has no argument {name!r:.60}. {suggest(name, expected)}"
-    for name in prompts.REQUIRED[dialect]:
-        value = arguments.get(name)
-        if not isinstance(value, str) or not value.strip():
-            return f"task needs the argument {name!r}, as text."
-    # A model under a strict schema writes null for an argument that it leaves out.
-    if not isinstance(arguments.get("description"), str | None):
-        return "task takes the argument 'description' as text."
-    if (arguments.get("context_mode") or "isolated") not in prompts.CONTEXT_MODES:
-        return "task takes the argument 'context_mode' as 'isolated' or 'snapshot'."
-    if criteria_in(arguments.get("acceptance_criteria")) is None:
-        return "task takes the argument 'acceptance_criteria' as a list of texts."
+    if (criteria := criteria_in(arguments.get("acceptance_criteria"))) is not None:
+        arguments = {k: criteria if k == "acceptance_criteria" else v for k, v in arguments.items()}
+    if mistake := mistake_in(TASK_TOOL, arguments, prompts.schema(dialect)):
+        return mistake
     if (wanted := arguments["subagent_type"]) not in agents:
         return f"Unknown subagent type '{wanted:.200}'. Available: {', '.join(agents)}"
     return None

@@ -14,10 +14,10 @@ from langgraph.errors import GraphInterrupt
 from deerflow_core._core import own_tool, results
 from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.run import Part, Run
-from deerflow_core._core.state import RUN
+from deerflow_core._core.state import RUN, Record
 from deerflow_core._core.steps import PerStep, Steps
 from deerflow_core._delegation import delegate, refusals, roster
-from deerflow_core._delegation.arguments import mistake_in, schema_of
+from deerflow_core._delegation.arguments import is_left_out, mistake_in, schema_of
 from deerflow_core._delegation.background import wording
 from deerflow_core._delegation.background.board import Board
 from deerflow_core._delegation.background.server.tasks import ServerTasks, is_on_server
@@ -25,6 +25,7 @@ from deerflow_core._delegation.background.table import FINAL, Entry
 from deerflow_core._delegation.background.tracker import Tracker, tracker
 from deerflow_core._delegation.condition import Condition
 from deerflow_core._delegation.finished import Finished, deliver
+from deerflow_core._delegation.merging import COLLECTED
 from deerflow_core._delegation.server_graph import ServerError
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Definition
@@ -77,9 +78,11 @@ class _Call:
             if call.name == own_tool.WAIT_FOR_TASKS:
                 self._answers = answers_to_last_pause(call.config)
             yield from self._board.revive(self._settings, call, self._answers)
-            if mistake := mistake_in(call.name, arguments, *wording.TOOLS[call.name][1:]):
+            if mistake := mistake_in(
+                call.name, arguments, schema_of(*wording.TOOLS[call.name][1:])
+            ):
                 raise _NotDoneError(mistake)
-            given = {name: value for name, value in arguments.items() if value is not None}
+            given = {name: value for name, value in arguments.items() if not is_left_out(value)}
             text = yield from _METHODS[call.name](self, **given)
             artifact = self._artifacts or None
             message = ToolMessage(text, tool_call_id=call.id, name=call.name, artifact=artifact)
@@ -87,6 +90,8 @@ class _Call:
         except _NotDoneError as error:
             message = results.refusal(call.request.tool_call, str(error))
             call.is_refused = not self._collected
+        if ids := [one.message.additional_kwargs[results.TASK_ID] for one in self._collected]:
+            message.additional_kwargs[COLLECTED] = ids
         return deliver(call, self._collected, message)
 
     def start(self, description: str, subagent_type: str) -> Steps[str]:
@@ -265,7 +270,21 @@ class _Call:
                 self._collected += [finished] if finished and latest.is_open else []
         if finished and finished.message.artifact is not None:
             self._artifacts[entry.id] = finished.message.artifact
-        return wording.described(entry, status, finished) | tasks.details(entry)
+        shown = wording.described(entry, status, finished) | tasks.details(entry)
+        if finished and self._is_forgotten(entry) and (description := _description(finished)):
+            shown["description"] = description
+        return shown
+
+    def _is_forgotten(self, entry: Entry) -> bool:
+        """Whether a summariser has removed the call that says what the task is for."""
+        history = reversed(results.history_of(self._call.request))
+        return all(getattr(one, "tool_call_id", None) != entry.tool_call_id for one in history)
+
+
+def _description(finished: Finished) -> str | None:
+    """The start of the task's brief, from its record. A blocking task's is not among the writes."""
+    record: Record = next(iter(finished.writes.get(RUN, {}).get("+tasks", ())), {})
+    return record.get("redacted_description") or record.get("description")
 
 
 @contextmanager

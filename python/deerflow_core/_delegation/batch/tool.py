@@ -82,7 +82,8 @@ def _refusal(
     call: ToolCall, arguments: Mapping[str, Any], agents: Mapping[str, Definition]
 ) -> Refusal | None:
     others = {name: value for name, value in arguments.items() if name != "items"}
-    if mistake := mistake_in(BATCH_TASK, others, wording.ARGUMENTS, {"items": wording.ITEMS}):
+    schema = schema_of(wording.ARGUMENTS, {"items": wording.ITEMS})
+    if mistake := mistake_in(BATCH_TASK, others, schema):
         return Refusal(mistake)
     if (agent := agents.get(name := arguments["subagent_type"])) is None:
         return Refusal(f"Unknown subagent type '{name:.200}'. Available: {', '.join(agents)}")
