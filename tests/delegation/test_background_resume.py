@@ -3,7 +3,6 @@
 import asyncio
 import threading
 import time
-from collections import Counter
 
 import pytest
 from langchain.agents import create_agent
@@ -25,6 +24,7 @@ from background import (
     start,
     wait,
 )
+from batches import turns_of
 from deerflow_core import ConfigError, Harness, RunReport, SubAgentMiddleware, _native
 from deerflow_core.testing import assert_never_saw, tool_call
 from teams import (
@@ -32,7 +32,6 @@ from teams import (
     THREAD,
     ask,
     both_stacks,
-    brief_of,
     by_brief,
     compiled,
     echo,
@@ -40,17 +39,12 @@ from teams import (
     plays,
     resume,
     saving,
-    turn_of,
     worker,
 )
 
 
 def repeat(request):
     return request.messages[-1].text.split("\n")[0]
-
-
-def turns_of(model):
-    return Counter((brief_of(request), turn_of(request)) for request in model.requests)
 
 
 @every_stack

@@ -22,4 +22,5 @@ def stream_last_call(config: RunnableConfig, reply: AIMessage) -> None:
     if streams and all(type(one) is kind and reply.id in one.seen for one in streams):
         call = reply.tool_calls[-1]
         chunk = tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"])
-        push_message(AIMessageChunk("", id=reply.id, tool_call_chunks=[chunk]), state_key=None)
+        added = AIMessageChunk(content="", id=reply.id, tool_call_chunks=[chunk])
+        push_message(added, state_key=None)
