@@ -291,6 +291,14 @@ def test_after_a_summary_an_outcome_says_what_its_task_was_for(run, gate):
     assert outcome["description"].startswith("Mail [EMAIL_")
 
 
+@both_stacks
+def test_a_wait_covers_the_tasks_that_its_own_reply_starts(run, stack):
+    lead = leading([wait(), start("a"), start(agent="nobody"), start("b")], "done")
+    state = run(crew(worker(plays("ok")), lead, stack=stack))
+    assert len(replies(state, "wait_async_tasks")) == 1
+    assert len(outcomes(state)) == 2
+
+
 def test_a_wait_for_nothing_returns_at_once(run):
     state = run(crew(worker(plays("x")), leading(wait(task_ids=None), "done")))
     assert replies(state, "wait_async_tasks") == ['{"tasks": []}']

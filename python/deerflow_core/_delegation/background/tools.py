@@ -37,6 +37,9 @@ from deerflow_core._host.detached import next_namespace
 from deerflow_core._host.node import answers_to_last_pause
 
 _NOT_UPDATED = "Failed to update async subagent"
+_STARTING_TOOLS = (own_tool.START_TASK, own_tool.UPDATE_TASK)
+# How long a wait allows for such a call beside it, which a guard may have kept from running.
+_START_SECONDS = 1.0
 
 
 class Calls(Part):
@@ -45,6 +48,8 @@ class Calls(Part):
     Attributes:
         count: How many have succeeded in this invocation.
         updated: The tasks that the running step has sent a message.
+        refused: The ids of those that have done nothing.
+        changed: Is notified whenever one of them returns.
     """
 
     count = 0
@@ -52,6 +57,8 @@ class Calls(Part):
     def __init__(self, run: Run) -> None:
         self.updated = PerStep[dict[str, object]]()
         self.lock = threading.Lock()
+        self.refused: set[str] = set()
+        self.changed = Condition()
 
 
 class _NotDoneError(Exception):
@@ -90,6 +97,8 @@ class _Call:
         except _NotDoneError as error:
             message = results.refusal(call.request.tool_call, str(error))
             call.is_refused = not self._collected
+            self._shared.refused.add(call.id)
+        self._shared.changed.notify()
         if ids := [one.message.additional_kwargs[results.TASK_ID] for one in self._collected]:
             message.additional_kwargs[COLLECTED] = ids
         return deliver(call, self._collected, message)
@@ -159,6 +168,7 @@ class _Call:
         timeout_seconds: float | None = None,
     ) -> Steps[str]:
         entries, run = self._table.entries, self._call.run
+        yield from self._after_starts()
         ids = list(dict.fromkeys(self._entry(one).id for one in task_ids or ()))
         ids = ids or [entry.id for entry in list(entries.values()) if not entry.is_told]
 
@@ -187,6 +197,18 @@ class _Call:
         for task_id in ids:
             told.append((yield from self._tell(entries[task_id])))
         return wording.as_json({"tasks": told})
+
+    def _after_starts(self) -> Steps[None]:
+        """A reply's calls run in parallel, and its wait is meant for the tasks that it starts."""
+        calls = results.calls_of_turn(self._call.request)
+        ids = {one["id"] for one in calls if one["name"] in _STARTING_TOOLS}
+
+        def have_run() -> bool:
+            started = {entry.tool_call_id for entry in list(self._table.entries.values())}
+            return not ids - started - self._shared.refused
+
+        if ids:
+            yield from self._shared.changed.wait_until(have_run, _START_SECONDS)
 
     def _tracker(self, entry: Entry) -> Tracker:
         return tracker(self._call.run, entry)
