@@ -299,6 +299,19 @@ def test_a_wait_covers_the_tasks_that_its_own_reply_starts(run, stack):
     assert len(outcomes(state)) == 2
 
 
+def test_an_id_that_was_taken_for_personal_data_still_names_its_task(run):
+    def wait_for_it(request):
+        return wait(task_ids=re.findall(r"task_id: (\[\w+\])", request.text)[:1])
+
+    pii = {"patterns": {"ticket": r"\bt[0-9a-f]{15}\b"}}
+    child, lead = plays("ok", delay=0.05), leading(start(), wait_for_it, "done")
+    state = run(
+        crew(worker(child), lead, stack=lambda ours: [Harness(subagents=ours, pii_redaction=pii)])
+    )
+    assert "task_id: [TICKET_" in lead.requests[-1].text
+    assert [one["result"] for one in outcomes(state)] == ["ok"]
+
+
 def test_a_wait_for_nothing_returns_at_once(run):
     state = run(crew(worker(plays("x")), leading(wait(task_ids=None), "done")))
     assert replies(state, "wait_async_tasks") == ['{"tasks": []}']

@@ -239,7 +239,8 @@ class _Call:
         raise next(errors, GraphInterrupt([one for _, job in held for one in job.questions]))
 
     def _entry(self, task_id: str) -> Entry:
-        if (entry := self._table.find(task_id.strip())) is None:
+        # An id may have passed for personal data, as one UUID in 30,000 does for an IBAN.
+        if (entry := self._table.find(self._call.run.redaction.restore(task_id).strip())) is None:
             raise _NotDoneError(f"No tracked task found for task_id: {task_id[:200]!r}")
         return entry
 
