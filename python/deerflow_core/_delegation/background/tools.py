@@ -14,10 +14,10 @@ from langgraph.errors import GraphInterrupt
 from deerflow_core._core import own_tool, results
 from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.run import Part, Run
-from deerflow_core._core.state import RUN
+from deerflow_core._core.state import RUN, Record
 from deerflow_core._core.steps import PerStep, Steps
 from deerflow_core._delegation import delegate, refusals, roster
-from deerflow_core._delegation.arguments import mistake_in, schema_of
+from deerflow_core._delegation.arguments import is_left_out, mistake_in, schema_of
 from deerflow_core._delegation.background import wording
 from deerflow_core._delegation.background.board import Board
 from deerflow_core._delegation.background.server.tasks import ServerTasks, is_on_server
@@ -25,6 +25,7 @@ from deerflow_core._delegation.background.table import FINAL, Entry
 from deerflow_core._delegation.background.tracker import Tracker, tracker
 from deerflow_core._delegation.condition import Condition
 from deerflow_core._delegation.finished import Finished, deliver
+from deerflow_core._delegation.merging import COLLECTED
 from deerflow_core._delegation.server_graph import ServerError
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.specs import Definition
@@ -36,6 +37,9 @@ from deerflow_core._host.detached import next_namespace
 from deerflow_core._host.node import answers_to_last_pause
 
 _NOT_UPDATED = "Failed to update async subagent"
+_STARTING_TOOLS = (own_tool.START_TASK, own_tool.UPDATE_TASK)
+# How long a wait allows for such a call beside it, which a guard may have kept from running.
+_START_SECONDS = 1.0
 
 
 class Calls(Part):
@@ -44,6 +48,8 @@ class Calls(Part):
     Attributes:
         count: How many have succeeded in this invocation.
         updated: The tasks that the running step has sent a message.
+        refused: The ids of those that have done nothing.
+        changed: Is notified whenever one of them returns.
     """
 
     count = 0
@@ -51,6 +57,8 @@ class Calls(Part):
     def __init__(self, run: Run) -> None:
         self.updated = PerStep[dict[str, object]]()
         self.lock = threading.Lock()
+        self.refused: set[str] = set()
+        self.changed = Condition()
 
 
 class _NotDoneError(Exception):
@@ -77,9 +85,11 @@ class _Call:
             if call.name == own_tool.WAIT_FOR_TASKS:
                 self._answers = answers_to_last_pause(call.config)
             yield from self._board.revive(self._settings, call, self._answers)
-            if mistake := mistake_in(call.name, arguments, *wording.TOOLS[call.name][1:]):
+            if mistake := mistake_in(
+                call.name, arguments, schema_of(*wording.TOOLS[call.name][1:])
+            ):
                 raise _NotDoneError(mistake)
-            given = {name: value for name, value in arguments.items() if value is not None}
+            given = {name: value for name, value in arguments.items() if not is_left_out(value)}
             text = yield from _METHODS[call.name](self, **given)
             artifact = self._artifacts or None
             message = ToolMessage(text, tool_call_id=call.id, name=call.name, artifact=artifact)
@@ -87,6 +97,10 @@ class _Call:
         except _NotDoneError as error:
             message = results.refusal(call.request.tool_call, str(error))
             call.is_refused = not self._collected
+            self._shared.refused.add(call.id)
+        self._shared.changed.notify()
+        if ids := [one.message.additional_kwargs[results.TASK_ID] for one in self._collected]:
+            message.additional_kwargs[COLLECTED] = ids
         return deliver(call, self._collected, message)
 
     def start(self, description: str, subagent_type: str) -> Steps[str]:
@@ -154,6 +168,7 @@ class _Call:
         timeout_seconds: float | None = None,
     ) -> Steps[str]:
         entries, run = self._table.entries, self._call.run
+        yield from self._after_starts()
         ids = list(dict.fromkeys(self._entry(one).id for one in task_ids or ()))
         ids = ids or [entry.id for entry in list(entries.values()) if not entry.is_told]
 
@@ -182,6 +197,18 @@ class _Call:
         for task_id in ids:
             told.append((yield from self._tell(entries[task_id])))
         return wording.as_json({"tasks": told})
+
+    def _after_starts(self) -> Steps[None]:
+        """A reply's calls run in parallel, and its wait is meant for the tasks that it starts."""
+        calls = results.calls_of_turn(self._call.request)
+        ids = {one["id"] for one in calls if one["name"] in _STARTING_TOOLS}
+
+        def have_run() -> bool:
+            started = {entry.tool_call_id for entry in list(self._table.entries.values())}
+            return not ids - started - self._shared.refused
+
+        if ids:
+            yield from self._shared.changed.wait_until(have_run, _START_SECONDS)
 
     def _tracker(self, entry: Entry) -> Tracker:
         return tracker(self._call.run, entry)
@@ -212,7 +239,8 @@ class _Call:
         raise next(errors, GraphInterrupt([one for _, job in held for one in job.questions]))
 
     def _entry(self, task_id: str) -> Entry:
-        if (entry := self._table.find(task_id.strip())) is None:
+        # An id may have passed for personal data, as one UUID in 30,000 does for an IBAN.
+        if (entry := self._table.find(self._call.run.redaction.restore(task_id).strip())) is None:
             raise _NotDoneError(f"No tracked task found for task_id: {task_id[:200]!r}")
         return entry
 
@@ -265,7 +293,21 @@ class _Call:
                 self._collected += [finished] if finished and latest.is_open else []
         if finished and finished.message.artifact is not None:
             self._artifacts[entry.id] = finished.message.artifact
-        return wording.described(entry, status, finished) | tasks.details(entry)
+        shown = wording.described(entry, status, finished) | tasks.details(entry)
+        if finished and self._is_forgotten(entry) and (description := _description(finished)):
+            shown["description"] = description
+        return shown
+
+    def _is_forgotten(self, entry: Entry) -> bool:
+        """Whether a summariser has removed the call that says what the task is for."""
+        history = reversed(results.history_of(self._call.request))
+        return all(getattr(one, "tool_call_id", None) != entry.tool_call_id for one in history)
+
+
+def _description(finished: Finished) -> str | None:
+    """The start of the task's brief, from its record. A blocking task's is not among the writes."""
+    record: Record = next(iter(finished.writes.get(RUN, {}).get("+tasks", ())), {})
+    return record.get("redacted_description") or record.get("description")
 
 
 @contextmanager
