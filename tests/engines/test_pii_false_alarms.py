@@ -255,3 +255,8 @@ def test_a_cue_applies_after_many_figures():
     rows = "".join(f"{row},0.5,\n" for row in range(200))
     text = f"{table}n,share,phone\n{rows}7,0.5,030 1234567\n{rows}"
     assert found(text) == [("030 1234567", "phone")]
+
+
+def test_the_end_of_a_uuid_is_no_account():
+    assert found("task_id: 190e6f4a-ad61-5b28-a18e-d2a937796a48") == []
+    assert found("pay to ad61-5b28-a18e-d2a937796a48") != []

@@ -95,6 +95,16 @@ fn read(text: &[u8], start: usize) -> Option<Range<usize>> {
     (has_digits
         && head[2..].iter().all(u8::is_ascii_digit)
         && chars::ends_word(text, end)
-        && checks())
+        && checks()
+        && !ends_uuid(text, end))
     .then_some(start..end)
+}
+
+/// The last four groups of a UUID are as long as an account in Andorra, whose code is hexadecimal.
+fn ends_uuid(text: &[u8], end: usize) -> bool {
+    let fits = |(place, byte): (usize, &u8)| match place {
+        8 | 13 | 18 | 23 => *byte == b'-',
+        _ => byte.is_ascii_hexdigit(),
+    };
+    (text[..end].last_chunk::<36>()).is_some_and(|uuid| uuid.iter().enumerate().all(fits))
 }

@@ -195,7 +195,7 @@ def test_an_output_is_searched_and_loaded_once_if_it_fits_in_the_cache(
 
 def open_outputs():
     gc.collect()
-    return [one for one in gc.get_objects() if isinstance(one, OpenOutput)]
+    return [one for one in gc.get_objects() if type(one) is OpenOutput]
 
 
 def test_the_cache_is_bounded_and_has_an_entry_for_each_thread():
