@@ -61,7 +61,7 @@ def _run(settings: Settings, call: ToolCall, arguments: dict[str, Any]) -> Steps
         raise
     if len(window.ends) + len(window.rejected) < len(given):
         pace.mark_as_cut(call)
-        call.report("budget", "exhausted")
+        call.report("budget", "batch_cut")
     records, text = yield Blocking(_results, call, window, given)
     ref, is_stored = yield from references.keep(call, text)
     message = ToolMessage(
@@ -82,7 +82,8 @@ def _refusal(
     call: ToolCall, arguments: Mapping[str, Any], agents: Mapping[str, Definition]
 ) -> Refusal | None:
     others = {name: value for name, value in arguments.items() if name != "items"}
-    if mistake := mistake_in(BATCH_TASK, others, wording.ARGUMENTS, {"items": wording.ITEMS}):
+    schema = schema_of(wording.ARGUMENTS, {"items": wording.ITEMS})
+    if mistake := mistake_in(BATCH_TASK, others, schema):
         return Refusal(mistake)
     if (agent := agents.get(name := arguments["subagent_type"])) is None:
         return Refusal(f"Unknown subagent type '{name:.200}'. Available: {', '.join(agents)}")
