@@ -78,7 +78,7 @@ def test_a_task_that_is_redirected_before_it_has_resumed_keeps_its_work(run, gat
     scripts = {
         "first": [MEANWHILE, tool_call("ask"), tool_call("wait"), "over"],
         "second": [ECHO, tool_call("ask")],
-        "again": [lambda request: f"I had {next(m.text[0] for m in request.messages if m.type == 'tool')}"],
+        "again": [lambda request: next(m.text[0] for m in request.messages if m.type == "tool")],
     }
     child = by_brief(scripts)
     # After the pause the first task has the only slot, and the second is in the queue.
@@ -95,7 +95,7 @@ def test_a_task_that_is_redirected_before_it_has_resumed_keeps_its_work(run, gat
     agent = crew(spec, lead, stack=stack, tools=[both_ask], **options)
     state = run(agent, resume(run(agent, "go", THREAD), "yes"), THREAD)
 
-    assert sorted(one.get("result") or one["error"] for one in outcomes(state)) == ["I had x", "over"]
+    assert sorted(one.get("result") or one["error"] for one in outcomes(state)) == ["over", "x"]
     report = RunReport.from_state(state)
     assert report.total_tokens == 110 * (len(lead.requests) + len(child.requests))
     assert sum(r.tool_name == "echo" for r in report.receipts) == (stack == "harness")

@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from itertools import chain, groupby
 
 from langchain_core.messages import ToolMessage
 
@@ -87,12 +86,7 @@ def _possible(work):
 
 def _the_lead_was_told_each_outcome_once(user, state, tasks):
     untold, results = set(), [m for m in state["messages"] if isinstance(m, ToolMessage)]
-    # The calls of one reply run together, so a wait may show a task that a later call has started.
-    turns = groupby(state["messages"], lambda message: isinstance(message, ToolMessage))
-    turns = (
-        sorted(turn, key=lambda m: m.name not in STARTING) for is_result, turn in turns if is_result
-    )
-    for message in chain.from_iterable(turns):
+    for message in results:
         named = set(re.findall(r"(?:task_id|subagent task): ([\w-]+)", message.text))
         if message.name in STARTING:
             untold |= named

@@ -20,6 +20,7 @@ from deerflow_core._delegation.finished import Finished
 from deerflow_core._delegation.jobs import Job, Jobs
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.state import restored_input, storable_input
+from deerflow_core._delegation.supervise import RunStoppedError
 from deerflow_core._delegation.task import Delegation, Past
 from deerflow_core._delegation.task_log import TaskLog
 from deerflow_core._errors import ConfigError
@@ -119,6 +120,8 @@ class Board(Part):
             records = yield from log_of(graph.checkpointer(call.config), call.run, key).read()
             if record := records.get("end"):
                 self._ends[key] = End(Finished.from_record(record), Past(*record["past"]))
+            elif self.jobs and self.jobs.is_stopped and self._invocation == running(call.config):
+                raise RunStoppedError  # A sync run has been interrupted, and has taken the job away.
         return self._ends.get(key)
 
     def remember(self, call: ToolCall, task: Delegation, finished: Finished) -> Steps[None]:

@@ -1,6 +1,5 @@
 """The tasks that a lead can ask about. `docs/reference/state.md` describes how they are saved."""
 
-from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
 from deerflow_core._core.run import Part, Run, Step
@@ -56,9 +55,7 @@ class Table(Part):
         self.entries: dict[str, Entry] = {}
         self._lead = run.agent
         self._has_changed = False
-        self._collected: dict[str, Status] = {}
         self._load(run.saved.private)
-        self._close_collected(run.saved.run.get("tasks", ()))
 
     def recover(self, call: UnfinishedCall) -> None:
         before = dict(self.entries)
@@ -70,8 +67,6 @@ class Table(Part):
                 self.entries[key] = now._replace(
                     is_told=entry.is_told and now.is_told, server=server
                 )
-        if not call.is_abandoned:
-            self._close_collected(call.other_tasks)
         self._has_changed = True
 
     def local(self) -> list[Entry]:
@@ -100,17 +95,6 @@ class Table(Part):
         if table != before:
             step.writes.record(PRIVATE).pop(f"+{TASK_TABLE}", None)
             step.writes.record(PRIVATE)[TASK_TABLE] = table
-
-    def _close_collected(self, records: Iterable[Record]) -> None:
-        """A step may start a task and collect it, and save those two calls in either order."""
-        if self.entries:
-            self._collected |= {
-                one["id"]: FINAL[one["status"]] for one in records if one["status"] in FINAL
-            }
-        for entry in self.local():
-            if entry.is_open and (status := self._collected.get(entry.attempt_id)):
-                self.entries[entry.id] = entry._replace(status=status, is_told=True)
-                self._has_changed = True
 
     def _load(self, private: Record) -> None:
         stored = (Entry(**entry) for entry in private.get(TASK_TABLE, {}).values())

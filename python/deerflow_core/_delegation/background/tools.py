@@ -148,6 +148,10 @@ class _Call:
 
     def cancel(self, task_id: str) -> Steps[str]:
         entry = self._entry(task_id)
+        if self._is_left_to_another_call(entry):
+            raise _NotDoneError(
+                "Not cancelled: this reply also gives the task work. Cancel it later."
+            )
         with _failing_as("Failed to cancel run"):
             yield from self._tracker(entry).stop(self._settings, entry)
         outcome = yield from self._tell(entry)
@@ -274,23 +278,27 @@ class _Call:
         start = {"description": description, "brief": brief}
         return self._tracker(entry).start(self._settings, self._call, entry, start, past)
 
-    def _is_left_to_an_update(self, entry: Entry) -> bool:
-        """Whether another call of this reply sends the task a message, and so saves its entry.
+    def _is_left_to_another_call(self, entry: Entry) -> bool:
+        """Whether another call of this reply starts the task or sends it a message.
 
-        LangGraph applies a step's writes in the order of the calls, and not in that of time.
+        Only one call of a step may save a task's entry. LangGraph applies their writes in the order
+        of the calls and not in that of time, and after a stop it runs only some of them again.
         """
-        if entry.is_told or self._call.name not in (own_tool.WAIT_FOR_TASKS, own_tool.CHECK_TASK):
+        if self._call.name == own_tool.UPDATE_TASK:
             return False
-        calls = results.calls_of_turn(self._call.request)
-        names = (one["args"].get("task_id") for one in calls if one["name"] == own_tool.UPDATE_TASK)
-        updated = (self._table.find(name.strip()) for name in names if isinstance(name, str))
-        is_first = entry.tool_call_id not in (one["id"] for one in calls)
-        return is_first and any(one and one.id == entry.id for one in updated)
+        for other in results.calls_of_turn(self._call.request):
+            is_update = other["name"] == own_tool.UPDATE_TASK
+            named = is_update and self._table.find(str(other["args"].get("task_id")).strip())
+            if named and named.id == entry.id:
+                return True
+            if other["name"] == own_tool.START_TASK and other["id"] == entry.tool_call_id:
+                return True
+        return False
 
     def _tell(self, entry: Entry) -> Steps[dict[str, Any]]:
         """Describes a task. The first call to do so after its end collects it."""
         tasks = self._tracker(entry)
-        if self._is_left_to_an_update(entry):
+        if not entry.is_told and self._is_left_to_another_call(entry):
             return wording.described(entry, "running", None)
         end = yield from tasks.end(self._settings, self._call, entry)
         finished = end.finished if end else None
