@@ -121,7 +121,7 @@ class Board(Part):
             if record := records.get("end"):
                 self._ends[key] = End(Finished.from_record(record), Past(*record["past"]))
             elif self.jobs and self.jobs.is_stopped and self._invocation == running(call.config):
-                raise RunStoppedError  # A sync run has been interrupted, and has taken the job away.
+                raise RunStoppedError  # A sync run was interrupted, and has dropped the job.
         return self._ends.get(key)
 
     def remember(self, call: ToolCall, task: Delegation, finished: Finished) -> Steps[None]:
