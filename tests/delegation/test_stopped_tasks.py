@@ -1,5 +1,6 @@
 """Tasks and runs that are stopped at an awkward moment lose nothing, and count nothing twice."""
 
+import asyncio
 import threading
 
 import pytest
@@ -13,6 +14,7 @@ from batches import batch
 from deerflow_core import Harness, RunJournal, RunReport, _native
 from deerflow_core.testing import tool_call
 from teams import (
+    GO,
     THREAD,
     ask,
     both_stacks,
@@ -196,3 +198,28 @@ def test_a_task_whose_start_cannot_be_logged_does_not_stay_running(run, journal,
     with pytest.raises(OSError, match="full"):
         run(crew(worker(plays("found")), leading(call, "done"), **options), "go", THREAD)
     assert [one.status for one in journal.runs()[0].tasks] == ["cancelled"]
+
+
+def test_a_run_that_is_cancelled_as_it_pauses_leaves_no_task_behind(gate):
+    @tool("wait")
+    async def slow_to_stop() -> str:
+        """Takes a while to clean up."""
+        try:
+            return await gate.tool.ainvoke({})
+        finally:
+            await asyncio.sleep(0.1)
+            cleaned.append(True)
+
+    async def main():
+        running = asyncio.create_task(agent.ainvoke(GO, THREAD))
+        while not any(one.interrupts for one in (await agent.aget_state(THREAD)).tasks):
+            await asyncio.sleep(0.005)
+        await asyncio.sleep(0.05)
+        running.cancel()
+        await asyncio.wait([running])
+        assert cleaned
+
+    cleaned, lead = [], leading(start(), MEANWHILE, tool_call("ask"))
+    child, options = plays(tool_call("wait")), {"pause_grace_seconds": None, "agent": saving()}
+    agent = crew(worker(child, slow_to_stop), lead, tools=[entered(gate), ask], **options)
+    asyncio.run(main())

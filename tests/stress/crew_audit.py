@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from itertools import chain, groupby
 
 from langchain_core.messages import ToolMessage
 
@@ -86,7 +87,10 @@ def _possible(work):
 
 def _the_lead_was_told_each_outcome_once(user, state, tasks):
     untold, results = set(), [m for m in state["messages"] if isinstance(m, ToolMessage)]
-    for message in results:
+    # A wait also shows the tasks that later calls of the same reply have started.
+    turns = groupby(state["messages"], lambda message: isinstance(message, ToolMessage))
+    turns = (sorted(turn, key=lambda m: m.name not in STARTING) for kept, turn in turns if kept)
+    for message in chain.from_iterable(turns):
         named = set(re.findall(r"(?:task_id|subagent task): ([\w-]+)", message.text))
         if message.name in STARTING:
             untold |= named

@@ -60,7 +60,7 @@ def with_earlier_usage(task: Task, record: Record) -> Record:
 
 def _at_least(latest: Record, earlier: Record) -> Record:
     """A task may be stopped before it has loaded its checkpoint."""
-    if latest["usage"]["calls"] >= earlier["usage"]["calls"]:
+    if latest["usage"]["total_tokens"] >= earlier["usage"]["total_tokens"]:
         return latest
     return latest | {"usage": earlier["usage"], "guards": earlier["guards"]}
 

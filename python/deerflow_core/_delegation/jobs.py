@@ -59,7 +59,7 @@ class Job:
         self._keep = keep
         self._runner = _WatchedRunner(task, jobs.changed)
         self._lock = threading.Lock()
-        self._is_async = False
+        self._is_async = self._has_paused = False
         # It takes the writes that the collecting call is to make.
         self._step = step = Step()
         step.run, step.config, step.writes = task.parent, task.config, Writes()
@@ -133,15 +133,26 @@ class Job:
         return not self._runner.is_working
 
     def _pause(self, cause: BaseException | None) -> Steps[None]:
+        """Tells the observers once. With no `cause`, that does not wait for the returned steps."""
         task = self.task
+        with self._lock:
+            has_paused, self._has_paused = self._has_paused, True
+        if has_paused:
+            return run_effects(())
         if cause is not None and not isinstance(cause, SuspendedError):
-            self.obstacle = yield from delegate.pause(task, cause)
-        elif self._jobs.is_pausing or (cause is not None and not self._jobs.is_stopped):
-            yield from task.emit(
-                TaskPaused(task.info, task.usage(), task.ticket.running_seconds, [])
-            )
-        else:
-            yield from delegate.finish(task, result.ending(task, Outcome("cancelled")))
+            return self._hold(cause)
+        if self._jobs.is_pausing or (cause is not None and not self._jobs.is_stopped):
+            return task.emit(TaskPaused(task.info, task.usage(), task.ticket.running_seconds, []))
+        return delegate.finish(task, result.ending(task, Outcome("cancelled")))
+
+    def _hold(self, cause: BaseException) -> Steps[None]:
+        self.obstacle = yield from delegate.pause(self.task, cause)
+
+    def abandon(self) -> None:
+        """Tells the observers now. Later, it could undo what a resumed run has told them."""
+        if self.task.ticket.state == "paused":
+            with setting(var_child_runnable_config, self.task.config):
+                self._pause(None)
 
     def _end(self, outcome: Outcome[Any]) -> Steps[None]:
         """Sets `finished` at once. A caller that is able to wait runs the returned steps."""
@@ -261,8 +272,17 @@ class Jobs:
         """
         self.is_stopped, self.is_pausing = True, is_pausing
         self.changed.notify()
+        try:
+            yield from self._suspend(grace_seconds if self.saver else 0)
+        except GeneratorExit:
+            raise
+        except BaseException:  # The run has been cancelled meanwhile.
+            yield from self._close()
+            raise
+        yield from self._close()
+
+    def _suspend(self, seconds: float | None) -> Steps[None]:
         jobs, wait = list(self._live), self.changed.wait_until
-        seconds = grace_seconds if self.saver else 0
         answered = [job for job in jobs if job.task.holds_answer and seconds != 0]
         others = [job.task for job in jobs if job not in answered]
         try:
@@ -280,8 +300,13 @@ class Jobs:
         finally:
             for job in jobs:
                 job.task.ticket.end("paused")
+
+    def _close(self) -> Steps[None]:
+        wait = self.changed.wait_until
         try:
             yield from wait(lambda: not self._live, 2 * _LINGER_SECONDS, is_cleanup=True)
         finally:
             self._fence.close()
+            for job in list(self._live):
+                job.abandon()
         yield from wait(lambda: not self._fence.inside, is_cleanup=True)

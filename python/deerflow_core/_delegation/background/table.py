@@ -79,8 +79,12 @@ class Table(Part):
         return self.entries.get(task_id) or next(by_call, None)
 
     def put(self, entry: Entry, writes: Writes) -> None:
-        self.entries[entry.id], self._has_changed = entry, True
+        self.entries[entry.id], self._has_changed = (entry := self._later(entry)), True
         writes.include(PRIVATE, TASK_TABLE, {entry.id: entry.as_record()})
+
+    def put_beside(self, entry: Entry, writes: Writes) -> None:
+        """Saves a copy, since the step's call that started the task may be saved after this one."""
+        writes.include(PRIVATE, TASK_TABLE, {f"{entry.id}:told": entry.as_record()})
 
     def save(self, step: Step) -> None:
         if not self._has_changed:
@@ -97,5 +101,13 @@ class Table(Part):
             step.writes.record(PRIVATE)[TASK_TABLE] = table
 
     def _load(self, private: Record) -> None:
-        stored = (Entry(**entry) for entry in private.get(TASK_TABLE, {}).values())
-        self.entries |= {entry.id: entry for entry in stored if entry.lead == self._lead}
+        for key, record in private.get(TASK_TABLE, {}).items():
+            if (entry := Entry(**record)).lead == self._lead:
+                self.entries[entry.id] = self._later(entry)
+                self._has_changed |= key != entry.id
+
+    def _later(self, entry: Entry) -> Entry:
+        """An attempt of which the lead has been told never opens again."""
+        known = self.entries.get(entry.id, entry)
+        is_stale = known.is_told and not entry.is_told and known.attempt_id == entry.attempt_id
+        return known if is_stale else entry

@@ -148,10 +148,8 @@ class _Call:
 
     def cancel(self, task_id: str) -> Steps[str]:
         entry = self._entry(task_id)
-        if self._is_left_to_another_call(entry):
-            raise _NotDoneError(
-                "Not cancelled: this reply also gives the task work. Cancel it later."
-            )
+        if self._is_left_to_an_update(entry):
+            raise _NotDoneError("Not cancelled: this reply also sends the task a message.")
         with _failing_as("Failed to cancel run"):
             yield from self._tracker(entry).stop(self._settings, entry)
         outcome = yield from self._tell(entry)
@@ -278,27 +276,26 @@ class _Call:
         start = {"description": description, "brief": brief}
         return self._tracker(entry).start(self._settings, self._call, entry, start, past)
 
-    def _is_left_to_another_call(self, entry: Entry) -> bool:
-        """Whether another call of this reply starts the task or sends it a message.
+    def _is_of_this_reply(self, entry: Entry) -> bool:
+        calls = results.calls_of_turn(self._call.request)
+        return any(one["id"] == entry.tool_call_id for one in calls)
 
-        Only one call of a step may save a task's entry. LangGraph applies their writes in the order
-        of the calls and not in that of time, and after a stop it runs only some of them again.
+    def _is_left_to_an_update(self, entry: Entry) -> bool:
+        """Whether another call of this reply is about to give the task a new attempt.
+
+        LangGraph applies a step's writes in the order of the calls, so ours could undo that.
         """
-        if self._call.name == own_tool.UPDATE_TASK:
+        if self._call.name == own_tool.UPDATE_TASK or self._is_of_this_reply(entry):
             return False
-        for other in results.calls_of_turn(self._call.request):
-            is_update = other["name"] == own_tool.UPDATE_TASK
-            named = is_update and self._table.find(str(other["args"].get("task_id")).strip())
-            if named and named.id == entry.id:
-                return True
-            if other["name"] == own_tool.START_TASK and other["id"] == entry.tool_call_id:
-                return True
-        return False
+        calls = results.calls_of_turn(self._call.request)
+        names = (one["args"].get("task_id") for one in calls if one["name"] == own_tool.UPDATE_TASK)
+        updated = (self._table.find(str(name).strip()) for name in names)
+        return any(one and one.id == entry.id for one in updated)
 
     def _tell(self, entry: Entry) -> Steps[dict[str, Any]]:
         """Describes a task. The first call to do so after its end collects it."""
         tasks = self._tracker(entry)
-        if not entry.is_told and self._is_left_to_another_call(entry):
+        if not entry.is_told and self._is_left_to_an_update(entry):
             return wording.described(entry, "running", None)
         end = yield from tasks.end(self._settings, self._call, entry)
         finished = end.finished if end else None
@@ -313,6 +310,8 @@ class _Call:
                 told = told._replace(status=status, is_told=True) if has_ended else told
                 if told != latest:
                     self._table.put(told, self._call.writes)
+                    if told.is_told and self._is_of_this_reply(told):
+                        self._table.put_beside(told, self._call.writes)
                 self._collected += [finished] if finished and latest.is_open else []
         if finished and finished.message.artifact is not None:
             self._artifacts[entry.id] = finished.message.artifact
