@@ -5,6 +5,7 @@ A moment is a count of the entries in a user's books, which the model and the to
 
 import asyncio
 import json
+import logging
 import os
 import random
 import re
@@ -34,6 +35,11 @@ BRIEF = re.compile(r"User (\d+) (\w+):")
 WRITTEN = "call_by_"
 # What a lead does when its user moves on from an unfinished run.
 AFTERWARDS = Work("afterwards", turns=[[Move("list")]])
+
+# If a parallel node returns just as a sync graph exits, LangGraph logs that it cannot save it.
+logging.getLogger("concurrent.futures").addFilter(
+    lambda record: not (record.exc_info and "after shutdown" in str(record.exc_info[1]))
+)
 
 
 class OutageError(ConnectionError):
