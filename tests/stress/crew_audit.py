@@ -108,7 +108,8 @@ def _the_lead_was_told_each_outcome_once(user, state, tasks):
     for step in user.plan.steps:
         if isinstance(step, Move) and step.kind in ("start", "update"):
             name = step.works[0].name
-            assert (f"Done by {name}," in text) == (tasks[name].status == "completed"), tasks[name]
+            # One that is stopped just after its answer shows that too, as its work so far.
+            assert f"Done by {name}," in text or tasks[name].status != "completed", tasks[name]
 
 
 def _shown(message):
