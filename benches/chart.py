@@ -8,7 +8,7 @@ from timing import Row
 
 WIDTH, LEFT, RIGHT, TOP, STEP = 860, 350, 130, 56, 26
 # These have no peer: they compare us with ourselves, or with an agent that does less.
-LEFT_OUT = ("scaling", "harness", "threads", "clients", "stored_outputs")
+LEFT_OUT = ("scaling", "harness", "threads", "clients", "stored_outputs", "background")
 
 
 def speedups(results: dict[str, list[Row]]) -> dict[str, list[float]]:
