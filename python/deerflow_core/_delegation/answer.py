@@ -63,8 +63,7 @@ def final_answer(
             "a sub-agent must return a state with a 'messages' key; this one has "
             + (", ".join(repr(key) for key in state if key != "messages") or "no other keys")
         )
-    raw = state["messages"]
-    messages = [as_message(item) for item in (raw if isinstance(raw, list | tuple) else [raw])]
+    messages = as_messages(state["messages"])
     ids = [message.id for message in messages]
     brief = None
     if brief_id is not None and brief_id in ids:
@@ -97,6 +96,11 @@ def final_answer(
         if text or blocks:
             break
     return Answer(text, False, blocks, artifact, messages)
+
+
+def as_messages(raw: Any) -> list[BaseMessage]:
+    """A state's `messages`, which a runnable may give as a list or as one message."""
+    return [as_message(item) for item in (raw if isinstance(raw, list | tuple) else [raw])]
 
 
 def as_message(item: Any) -> BaseMessage:

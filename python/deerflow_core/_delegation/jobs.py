@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
@@ -176,6 +176,15 @@ class Job:
             yield from self._keep(self.task, self.finished)
         except Exception as error:  # A resumed run then finds the end in the task's checkpoint.
             logger.warning("A task's result could not be stored: %s", type(error).__name__)
+
+
+def raise_obstacles(jobs: Sequence[Job]) -> None:
+    """Pauses the run with all these jobs' questions, unless something else has stopped one."""
+    for job in jobs:
+        if job.obstacle and not job.questions:
+            raise job.obstacle
+    if questions := [question for job in jobs for question in job.questions]:
+        raise GraphInterrupt(questions)
 
 
 # Stores the end of a task, for an invocation that comes after this one.

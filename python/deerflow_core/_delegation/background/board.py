@@ -14,7 +14,7 @@ from deerflow_core._core.run import Part, Run, Step
 from deerflow_core._core.state import RECEIPTS, Record, Writes
 from deerflow_core._core.steps import Once, Steps, adrive, drive
 from deerflow_core._delegation import delegate, roster
-from deerflow_core._delegation.answer import as_message
+from deerflow_core._delegation.answer import as_messages
 from deerflow_core._delegation.background.table import FINAL, Entry, Status, Table
 from deerflow_core._delegation.finished import Finished
 from deerflow_core._delegation.jobs import Job, Jobs
@@ -301,8 +301,7 @@ def _keep(log: TaskLog, task: Delegation, finished: Finished) -> Steps[None]:
 
 def _past(task: Delegation, finished: Finished) -> Past:
     """The task's conversation, with a result for any call in which it was stopped."""
-    raw = task.state.get("messages") or ()
-    messages = list(map(as_message, raw if isinstance(raw, list | tuple) else [raw]))
+    messages = as_messages(task.state.get("messages") or ())
     if all(message.id != task.brief.id for message in messages):  # It returns only its own.
         messages[:0] = task.given["messages"]
     receipts = [*task.earlier_receipts, *(finished.receipts or ())]

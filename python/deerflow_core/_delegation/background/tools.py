@@ -9,7 +9,6 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
-from langgraph.errors import GraphInterrupt
 
 from deerflow_core._core import own_tool, results
 from deerflow_core._core.calls import ToolCall
@@ -25,6 +24,7 @@ from deerflow_core._delegation.background.table import FINAL, Entry
 from deerflow_core._delegation.background.tracker import Tracker, tracker
 from deerflow_core._delegation.condition import Condition
 from deerflow_core._delegation.finished import Finished, deliver
+from deerflow_core._delegation.jobs import raise_obstacles
 from deerflow_core._delegation.merging import COLLECTED
 from deerflow_core._delegation.server_graph import ServerError
 from deerflow_core._delegation.settings import Settings
@@ -235,10 +235,9 @@ class _Call:
         ]
         for entry in answered:
             yield from self._board.answer(self._settings, self._call, entry, self._answers)
-        if answered or not held:
-            return bool(answered)
-        errors = (job.obstacle for _, job in held if job.obstacle and not job.questions)
-        raise next(errors, GraphInterrupt([one for _, job in held for one in job.questions]))
+        if not answered:
+            raise_obstacles([job for _, job in held])
+        return bool(answered)
 
     def _entry(self, task_id: str) -> Entry:
         # An id may have passed for personal data, as one UUID in 30,000 does for an IBAN.

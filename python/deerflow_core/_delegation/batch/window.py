@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.errors import GraphBubbleUp
 
 from deerflow_core._core import results
 from deerflow_core._core.calls import ToolCall
@@ -22,7 +22,7 @@ from deerflow_core._delegation.batch import items, wording
 from deerflow_core._delegation.batch.pace import Pace
 from deerflow_core._delegation.children import Child
 from deerflow_core._delegation.finished import Finished
-from deerflow_core._delegation.jobs import Job, Jobs
+from deerflow_core._delegation.jobs import Job, Jobs, raise_obstacles
 from deerflow_core._delegation.settings import Settings
 from deerflow_core._delegation.stream_events import send_event
 from deerflow_core._delegation.supervise import RunStoppedError, SuspendedError
@@ -216,13 +216,9 @@ class Window:
         self._pace.note(finished)
 
     def _raise_if_held(self) -> None:
-        """Pauses the run with all the items' questions, unless something else has stopped one."""
+        """Pauses or stops the run, if any item cannot go on by itself."""
         jobs = [job for _, job in sorted(self._held.items())]
-        for job in jobs:
-            if job.obstacle and not job.questions:
-                raise job.obstacle
-        if questions := [question for job in jobs for question in job.questions]:
-            raise GraphInterrupt(questions)
+        raise_obstacles(jobs)
         if jobs:
             raise SuspendedError if jobs[0].task.must_suspend() else RunStoppedError
 
