@@ -190,14 +190,25 @@ pub fn id_of(line: &str) -> Option<&str> {
 
 /// A random id of 43 bits: `r`, a digit, and eight characters that are not easily confused.
 ///
-/// The digit keeps ids apart from words. Each comes from the system, so forks share no sequence.
+/// Each comes from the system, so forks share no sequence.
 pub fn new_id() -> String {
+    loop {
+        let bits = getrandom::u64().expect("the system has a source of randomness");
+        if let Some(id) = id_from(bits) {
+            return id;
+        }
+    }
+}
+
+/// The digit keeps an id apart from words. A letter after it keeps the id apart from counters,
+/// which the loop guard takes for progress, so bits that spell only digits give no id.
+fn id_from(bits: u64) -> Option<String> {
     const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
-    let bits = getrandom::u64().expect("the system has a source of randomness");
     let digit = b'0' + ((bits >> 40) % 10) as u8;
     let rest = (0..8).map(|i| ALPHABET[(bits >> (5 * i)) as usize % 32]);
-    let bytes = [b'r', digit].into_iter().chain(rest);
-    String::from_utf8(bytes.collect()).expect("the alphabet is ASCII")
+    let has_letter = rest.clone().any(|byte| byte.is_ascii_alphabetic());
+    let id = [b'r', digit].into_iter().chain(rest).map(char::from);
+    has_letter.then(|| id.collect())
 }
 
 /// ISO 8601 in UTC, such as `2026-01-02T03:04:05.000006+00:00`.
@@ -235,6 +246,12 @@ mod tests {
             let time = iso_time(seconds * 1_000_000 + 7);
             assert_eq!(time, format!("{expected}.000007+00:00"));
         }
+    }
+
+    #[test]
+    fn no_id_looks_like_a_counter() {
+        assert_eq!(id_from(9), None);
+        assert_eq!(id_from(10).as_deref(), Some("r0a0000000"));
     }
 
     #[test]
