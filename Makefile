@@ -29,7 +29,7 @@ test: ## The Rust and Python tests
 
 test-integration: ## Tests against real clients, servers and PostgreSQL
 	@$(PREPARE) integration
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest tests/integration $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest tests/integration -n auto --dist loadfile $(ARGS)
 
 test-install: wheel ## Installs the packages into clean environments, and tests them there
 	@$(PREPARE) --no-build install

@@ -26,6 +26,7 @@ from background import (
 )
 from batches import turns_of
 from deerflow_core import ConfigError, Harness, RunReport, SubAgentMiddleware, _native
+from deerflow_core._core.run import CURRENT_TASK
 from deerflow_core.testing import assert_never_saw, tool_call
 from teams import (
     GO,
@@ -35,6 +36,7 @@ from teams import (
     by_brief,
     compiled,
     echo,
+    eventually,
     every_stack,
     plays,
     resume,
@@ -137,7 +139,7 @@ class Slow:
             """Takes a while."""
             self.calls += 1
             begun.set()
-            time.sleep(0.2)
+            eventually(CURRENT_TASK.get().must_suspend)
             return f"slow result for {own_graphs.EMAIL}"
 
         @tool

@@ -4,6 +4,7 @@ import json
 import random
 import shlex
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -118,20 +119,18 @@ NESTINGS = [
 
 @pytest.mark.parametrize(("opening", "closing"), NESTINGS)
 def test_64_levels_are_judged_and_more_refused_on_a_small_stack(opening, closing):
-    found = []
-
     def work():
-        found.extend(rules(opening * n + "ls" + closing * n) for n in (64, 65, 20_000))
-        assert ShellClassifier().classify(opening * 64 + "ls a" + closing * 64).reads
+        found = [rules(opening * n + "ls" + closing * n) for n in (64, 65, 20_000)]
+        return found, classify(opening * 64 + "ls a" + closing * 64).reads
 
     previous = threading.stack_size(256 * 1024)
     try:
-        thread = threading.Thread(target=work)
-        thread.start()
+        with ThreadPoolExecutor(1) as pool:
+            found, reads = pool.submit(work).result()
     finally:
         threading.stack_size(previous)
-    thread.join()
     assert found == [[], ["too-complex"], ["too-complex"]]
+    assert bool(reads) != opening.startswith(": $")  # In an expansion, `ls a` is only text.
 
 
 @pytest.mark.parametrize(

@@ -79,13 +79,14 @@ class Environment:
         lines = self.run(*command, stdout=subprocess.PIPE).splitlines()
         return dict(re.split("==| @ ", line, maxsplit=1) for line in lines)
 
-    def check_suite(self, unpacked, *options):
+    def check_suite(self, unpacked, *options, cases=None):
         """Adds the test tools, which may not move what we depend on, and runs the Python tests."""
         versions = self.installed()
         pins = [f"{name}=={versions[name]}" for name in FLOORS]
         self.install("--group", f"{unpacked / 'pyproject.toml'}:test", *pins, *options)
         print("\n" + ", ".join(pins))
-        self.run(self.bin / "python", "-m", "pytest", "--quiet", "-n", "auto", cwd=unpacked)
+        sample = [] if cases is None else [f"--cases={cases}"]
+        self.run(self.bin / "python", "-m", "pytest", "-q", "-n", "auto", *sample, cwd=unpacked)
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 DEERFLOW_LOCK = Path(__file__).with_name("deerflow-lock.txt")
+# Every case runs on the oldest dependencies here, and on the newest under `make test`.
+CASES = 2
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -53,7 +55,7 @@ def test_python_3_13_with_the_newest_dependencies(environment, wheel, unpacked):
     env = environment("3.13")
     env.install(wheel)
     check_demo(env)
-    env.check_suite(unpacked)
+    env.check_suite(unpacked, cases=CASES)
 
 
 def test_python_3_11_with_the_oldest_dependencies(environment, wheel, unpacked, floors):
@@ -73,7 +75,7 @@ def test_python_3_12_with_deerflows_lock_which_stays_as_it_is(environment, wheel
     env.install("--overrides", overrides, wheel)
     assert env.installed().items() ^ locked.items() == {("deerflow-core", wheel.as_uri())}
     check_demo(env)
-    env.check_suite(unpacked, "--overrides", overrides, "--constraints", DEERFLOW_LOCK)
+    env.check_suite(unpacked, "--overrides", overrides, "--constraints", DEERFLOW_LOCK, cases=CASES)
 
 
 def test_pip_installs_from_a_git_url(environment):

@@ -1,4 +1,3 @@
-import gc
 from contextlib import ExitStack, closing
 from functools import cache
 
@@ -14,7 +13,4 @@ def serve():
             patch.setenv(name, "false")
         for name in ("NO_PROXY", "no_proxy"):
             patch.setenv(name, "127.0.0.1")
-        # The clients' modules hold so many objects that each full collection takes a second.
-        gc.freeze()
-        servers.callback(gc.unfreeze)
         yield cache(lambda api: servers.enter_context(closing(api())))
