@@ -88,6 +88,22 @@ class Step:
     writes: Writes
     is_model_call: ClassVar[bool] = False
 
+    @property
+    def is_resumed(self) -> bool:
+        """Whether an earlier invocation has begun this tool step."""
+        resumed_at = self.run.resumed_at
+        return resumed_at is not None and resumed_at == graph.current_checkpoint(self.config)
+
+
+class DetachedStep(Step):
+    """Collects what a task writes when it ends outside the call that started it."""
+
+    def __init__(
+        self, run: Run, config: RunnableConfig, channels: graph.Channels, step_id: str | None = None
+    ) -> None:
+        self.run, self.config, self.step_id, self.writes = run, config, step_id, Writes()
+        self.graph_channels = self.channels = channels
+
 
 class LayerState:
     """One layer's stages in one run, and the history that they work on."""

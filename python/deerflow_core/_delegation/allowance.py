@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from deerflow_core._core.run import Part, Run, Step, Task, TaskResult
 from deerflow_core._core.state import RUN, Record, saved
 from deerflow_core._core.unfinished import TASK_TABLE, UnfinishedCall
-from deerflow_core._host.graph import current_checkpoint
 
 
 @dataclass
@@ -36,8 +35,7 @@ class Allowance(Part):
 
     def grant(self, step: Step, call_ids: Sequence[str | None], most: int) -> list[bool]:
         """Whether each of these calls may start a task. Earlier calls are served first."""
-        run, tree, verdicts = step.run, self._tree, []
-        is_resumed = run.resumed_at and run.resumed_at == current_checkpoint(step.config)
+        tree, verdicts, is_resumed = self._tree, [], step.is_resumed
         with tree.lock:
             room = self._room(step, most)
             for call_id in call_ids:

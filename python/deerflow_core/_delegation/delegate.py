@@ -22,8 +22,8 @@ from deerflow_core._core.events import (
     TaskQueued,
 )
 from deerflow_core._core.progress import report_failure
-from deerflow_core._core.run import Step, TaskLimits, TaskResult, notify
-from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record, Writes
+from deerflow_core._core.run import DetachedStep, Step, TaskLimits, TaskResult, notify
+from deerflow_core._core.state import RUN, SUMMARY_CHARS, Record
 from deerflow_core._core.steps import Steps
 from deerflow_core._delegation import descendants, late_usage, replay, result
 from deerflow_core._delegation.allowance import Allowance
@@ -45,7 +45,6 @@ from deerflow_core._delegation.supervise import (
 from deerflow_core._delegation.task import Delegation, Past, Remains
 from deerflow_core._delegation.team import Team
 from deerflow_core._guards.budget.spending import Spending
-from deerflow_core._host.graph import current_checkpoint
 from deerflow_core._host.providers import model_name
 
 
@@ -84,7 +83,7 @@ def start(
     """
     run, agent, team = step.run, child.definition, step.run.part(Team)
     task_id, config, resumed, started_at = place or Place(
-        new_task_id(step, call_id), var_child_runnable_config.get() or {}, is_resumed(step)
+        new_task_id(step, call_id), var_child_runnable_config.get() or {}, step.is_resumed
     )
     started_at = started_at or time.time()
     origin = None
@@ -265,8 +264,7 @@ def _cancel_children(task: Delegation) -> None:
         if isinstance(child, Delegation):
             child.ticket.end("cancelled")
             finish(child, result.ending(child, Outcome("cancelled")))
-            step = Step()
-            step.run, step.step_id, step.writes = child.parent, child.namespace, Writes()
+            step = DetachedStep(child.parent, child.config, {}, child.namespace)
             handed_back = TaskResult(task=child, answer="", stop_reason=None)
             admitted_at = child.info.started_at + child.ticket.queued_seconds
             absorb(handed_back, child.ends[0], step, admitted_at)
@@ -293,12 +291,6 @@ def _ended(task: Delegation, end: result.Ending) -> TaskEnded:
         result=result.result_text(end, task.dialect),
         messages=[task.brief, *(m for m in end.answer.messages if m.id != task.brief.id)],
     )
-
-
-def is_resumed(step: Step) -> bool:
-    """Whether an earlier invocation has begun this tool step."""
-    resumed_at = step.run.resumed_at
-    return resumed_at is not None and resumed_at == current_checkpoint(step.config)
 
 
 def new_task_id(step: Step, call_id: str) -> str:

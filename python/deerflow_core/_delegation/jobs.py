@@ -18,9 +18,8 @@ from langgraph.types import Interrupt
 
 from deerflow_core._core.calls import CURRENT_CALL
 from deerflow_core._core.events import TaskPaused
-from deerflow_core._core.run import Step
+from deerflow_core._core.run import DetachedStep, Step
 from deerflow_core._core.side_calls import METER
-from deerflow_core._core.state import Writes
 from deerflow_core._core.steps import Either, Steps, adrive, drive, run_effects, setting
 from deerflow_core._delegation import delegate, result, workers
 from deerflow_core._delegation.condition import Condition
@@ -61,10 +60,8 @@ class Job:
         self._lock = threading.Lock()
         self._is_async = self._has_paused = False
         # It takes the writes that the collecting call is to make.
-        self._step = step = Step()
-        step.run, step.config, step.writes = task.parent, task.config, Writes()
-        step.step_id = task.config["configurable"]["checkpoint_ns"]
-        step.graph_channels = step.channels = channels
+        namespace = task.config["configurable"]["checkpoint_ns"]
+        self._step = DetachedStep(task.parent, task.config, channels, namespace)
 
     @property
     def questions(self) -> list[Interrupt]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from langgraph.errors import GraphBubbleUp
 
 from deerflow_core._core.calls import ToolCall
-from deerflow_core._core.run import Part, Run, Step
+from deerflow_core._core.run import DetachedStep, Part, Run, Step
 from deerflow_core._core.state import RECEIPTS, Record, Writes
 from deerflow_core._core.steps import Once, Steps, adrive, drive
 from deerflow_core._delegation import delegate, roster
@@ -139,7 +139,7 @@ class Board(Part):
         """Starts the attempt that `entry` names. `start` has its `description` and its `brief`."""
         log = log_of(self._open(settings, call).saver, call.run, entry.attempt_id)
         # A call that is run again after a crash finds what it had started.
-        if delegate.is_resumed(call) and (records := (yield from log.read())):
+        if call.is_resumed and (records := (yield from log.read())):
             yield from self._go_on(settings, call, entry, records, {})
         else:
             task = yield from self._task(settings, call, entry, start, call.request.state, past)
@@ -237,9 +237,8 @@ class Board(Part):
         with call.run.lock:
             if self.jobs is None or self._invocation != running(call.config):
                 self.jobs, self._invocation = Jobs(call.config), running(call.config)
-                last = Step()
-                last.run, last.config, last.step_id = call.run, call.config, None
-                last.graph_channels, last.channels = call.graph_channels, call.channels
+                last = DetachedStep(call.run, call.config, call.channels)
+                last.graph_channels = call.graph_channels
                 self._invocation.write_in_last_step(partial(self._cancel_all, last))
                 leave = partial(self._leave, self.jobs, settings._pause_grace_seconds)
                 at_exit(

@@ -131,7 +131,7 @@ class Window:
 
     def _recall(self) -> Steps[dict[int, Record]]:
         """Takes in the items that had ended before, and returns the others that had begun."""
-        logged = (yield from self._log.read()) if delegate.is_resumed(self._call) else {}
+        logged = (yield from self._log.read()) if self._call.is_resumed else {}
         own = [record for record in logged.values() if record["task"]["batch"] == self.id]
         for record in own:
             if "end" in record:

@@ -10,8 +10,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 from deerflow_core._core import usage
 from deerflow_core._core.calls import ToolCall
 from deerflow_core._core.events import BRIEF_ID
-from deerflow_core._core.run import TURN_CAPPED, Run, Step, StopTask
-from deerflow_core._core.state import RECEIPTS, RUN, Record, Writes
+from deerflow_core._core.run import TURN_CAPPED, DetachedStep, Run, StopTask
+from deerflow_core._core.state import RECEIPTS, RUN, Record
 from deerflow_core._core.steps import Steps
 from deerflow_core._core.usage import TokenUsage
 from deerflow_core._delegation import delegate, result
@@ -95,9 +95,7 @@ def finish(
     end = _ending(task, seen, stopped_for)
     telling = delegate.finish(task, end, max(seen.ended_at - started_at, 0.0))
     # It takes the writes that the collecting call is to make.
-    step = Step()
-    step.run, step.config, step.writes, step.step_id = call.run, call.config, Writes(), None
-    step.graph_channels = step.channels = call.channels
+    step = DetachedStep(call.run, call.config, call.channels)
     finished = Finished.of(task, delegate.hand_back(task, end, step), dict(step.writes))
     notes = [*_earlier_answers(end), *finished.notes]
     return finished._replace(notes=notes), work.counted, telling
