@@ -200,9 +200,9 @@ def test_a_wait_can_end_with_the_first_task_or_at_a_deadline(run, gate):
 @both_stacks
 def test_failures_and_timeouts_are_outcomes(run, stack, gate):
     child = by_brief({"fail": [RuntimeError("no quota")], "hang": [tool_call("wait")]})
-    specs = [worker(child, gate.tool, timeout_seconds=0.3)]
+    specs = [worker(child), worker(child, gate.tool, name="slow", timeout_seconds=0.3)]
     specs.append(compiled(RunnableLambda(lambda state: {"other": 1}), name="odd"))
-    lead = leading([start("fail"), start("hang"), start("x", "odd")], wait(), "done")
+    lead = leading([start("fail"), start("hang", "slow"), start("x", "odd")], wait(), "done")
     state = run(crew(specs, lead, stack=stack))
 
     found = sorted((one["status"], one["error"]) for one in outcomes(state))

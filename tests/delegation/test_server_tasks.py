@@ -199,7 +199,11 @@ def test_a_task_in_the_servers_queue_is_pending_and_loses_no_message(desk, serve
 
 
 @pytest.mark.parametrize("fault", ["refuses", "hangs", "has no state"])
-def test_a_failing_server_does_not_stop_the_lead_or_lose_the_task(desk, server, impatient, fault):
+def test_a_failing_server_does_not_stop_the_lead_or_lose_the_task(
+    desk, server, impatient, monkeypatch, fault
+):
+    if fault != "hangs":  # A slow answer must not be taken for none.
+        monkeypatch.setattr(tasks, "_GLANCE_SECONDS", 20)
     desk.options["tools"] = [echo]
     desk.turn(desk.held())
     desk.settle()

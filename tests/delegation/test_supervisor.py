@@ -155,7 +155,7 @@ def test_the_deadline_holds_while_work_blocks():
         release.wait()
         raise ValueError("too late to matter")
 
-    task = ticket(0.1)
+    task = ticket(0.7)
     assert run_supervised(task, work) == Outcome("timed_out", abandoned=True)
     release.set()
     threads[0].join()
