@@ -5,7 +5,7 @@ Each attempt at a task has a page in the task log, with a record of its start an
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from langgraph.errors import GraphBubbleUp
 
@@ -36,6 +36,10 @@ class End(NamedTuple):
 
     finished: Finished
     past: Past
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls(Finished.from_record(record), Past(*record["past"]))
 
 
 class Board(Part):
@@ -119,7 +123,7 @@ class Board(Part):
         elif key not in self._ends:
             records = yield from log_of(graph.checkpointer(call.config), call.run, key).read()
             if record := records.get("end"):
-                self._ends[key] = End(Finished.from_record(record), Past(*record["past"]))
+                self._ends[key] = End.from_record(record)
             elif self.jobs and self.jobs.is_stopped and self._invocation == running(call.config):
                 raise RunStoppedError  # A sync run was interrupted, and has dropped the job.
         return self._ends.get(key)
@@ -185,7 +189,7 @@ class Board(Part):
         answers: Mapping[str, Any],
     ) -> Steps[None]:
         if "end" in records:
-            yield from self.end(settings, call, entry)
+            self._ends.setdefault(entry.attempt_id, End.from_record(records["end"]))
         elif (start := records.get("start")) is None:  # The checkpointer has pruned its page.
             self.table.put(entry._replace(status="cancelled"), call.writes)
         else:
