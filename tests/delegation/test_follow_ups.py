@@ -18,7 +18,7 @@ from background import (
     start,
     wait,
 )
-from deerflow_core import Harness, RunReport
+from deerflow_core import Harness, PIIRedactionMiddleware, Redactor, RunReport
 from deerflow_core.testing import tool_call
 from teams import THREAD, both_stacks, by_brief, compiled, echo, resume, saving, task, worker
 
@@ -138,3 +138,22 @@ def test_a_permission_on_an_agent_holds_for_its_follow_ups(run):
         asked.append(state["__interrupt__"][0].value["name"])
         state = run(agent, resume(state, {"type": "approve"}), THREAD)
     assert asked == ["task", "update_async_task"]
+
+
+def test_it_holds_too_if_the_tasks_id_has_passed_for_personal_data(run):
+    def follow_up(request):
+        hidden = re.search(r"task_id: (\[\w+\])", request.text)[1]
+        return tool_call("update_async_task", task_id=hidden, message="why?")
+
+    redactor = Redactor(patterns={"ticket": r"\bt[0-9a-f]{15}\b"})
+    pii = PIIRedactionMiddleware(redactor=redactor, restore_to=False)
+    options = {"pii_redaction": pii, "permissions": {"ask": ["Agent(worker)"]}}
+    stack = lambda ours: [Harness(subagents=ours, **options)]  # noqa: E731
+    lead = leading(start(), wait(), follow_up, "done")
+    agent = crew(worker(by_brief(SCRIPTS), echo), lead, stack=stack, agent=saving())
+    state, asked = run(agent, "go", THREAD), []
+    while "__interrupt__" in state:
+        asked.append(state["__interrupt__"][0].value["name"])
+        state = run(agent, resume(state, {"type": "approve"}), THREAD)
+    assert asked == ["start_async_task", "update_async_task"]
+    assert outcomes(state)[-1]["result"] == "second answer"

@@ -24,6 +24,11 @@ DELEGATING_TOOLS = frozenset(
 )
 
 
+def task_id_in(call: ToolCall, written: object) -> str:
+    """The id that a model means. It writes a placeholder if the id has passed for personal data."""
+    return call.run.redaction.restore(str(written)).strip()
+
+
 class OwnTool(BaseTool):
     """It is given placeholders, and not their values.
 

@@ -240,8 +240,7 @@ class _Call:
         return bool(answered)
 
     def _entry(self, task_id: str) -> Entry:
-        # An id may have passed for personal data, as one UUID in 30,000 does for an IBAN.
-        if (entry := self._table.find(self._call.run.redaction.restore(task_id).strip())) is None:
+        if (entry := self._table.find(own_tool.task_id_in(self._call, task_id))) is None:
             raise _NotDoneError(f"No tracked task found for task_id: {task_id[:200]!r}")
         return entry
 
@@ -288,7 +287,7 @@ class _Call:
             return False
         calls = results.calls_of_turn(self._call.request)
         names = (one["args"].get("task_id") for one in calls if one["name"] == own_tool.UPDATE_TASK)
-        updated = (self._table.find(str(name).strip()) for name in names)
+        updated = (self._table.find(own_tool.task_id_in(self._call, name)) for name in names)
         return any(one and one.id == entry.id for one in updated)
 
     def _tell(self, entry: Entry) -> Steps[dict[str, Any]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from deerflow_core._core.calls import Ask, Call, Refuse, ToolCall
-from deerflow_core._core.own_tool import TASK_TOOL, UPDATE_TASK, OwnTool
+from deerflow_core._core.own_tool import TASK_TOOL, UPDATE_TASK, OwnTool, task_id_in
 from deerflow_core._core.run import Part, Run, Task
 from deerflow_core._core.stage import Stage, StageFactory, ToolDecision
 from deerflow_core._core.state import PRIVATE, saved
@@ -110,7 +110,7 @@ class _PermissionsStage(Stage):
 
 def _with_agent(call: ToolCall) -> Mapping[str, Any]:
     """The arguments of a follow-up, with the sub-agent that it would start again."""
-    wanted = str(call.args.get("task_id")).strip()
+    wanted = task_id_in(call, call.args.get("task_id"))
     for entry in reversed(saved(call.channels, PRIVATE).get(TASK_TABLE, {}).values()):
         if wanted in (entry["id"], entry["tool_call_id"]):
             return {**call.args, "subagent_type": entry["agent"]}
